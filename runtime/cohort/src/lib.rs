@@ -1,0 +1,1 @@
+//! Participant tables and regional norms.

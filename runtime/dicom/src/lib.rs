@@ -1,0 +1,1 @@
+//! DICOM series, T1 selection, result objects and DIMSE.

@@ -1,0 +1,3 @@
+//! Grey-matter maps and classifier scores from T1 brain scans.
+
+fn main() {}

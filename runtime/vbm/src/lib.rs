@@ -1,0 +1,1 @@
+//! Voxel-based morphometry of T1 brain scans.

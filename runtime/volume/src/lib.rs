@@ -1,0 +1,1 @@
+//! Voxel grids, geometry, resampling, filters and NIfTI files.

@@ -1,0 +1,3 @@
+//! Trains classifiers and exports them as Sulcus plugins.
+
+fn main() {}
