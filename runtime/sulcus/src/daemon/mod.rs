@@ -1,0 +1,5 @@
+//! `sulcus serve`.
+
+mod handle;
+
+pub use handle::*;

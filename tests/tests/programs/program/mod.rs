@@ -1,0 +1,1 @@
+//! `run`, `serve` and the commands around them.

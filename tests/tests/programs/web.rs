@@ -1,0 +1,1 @@
+//! The report, the page and the API.
