@@ -1,0 +1,1 @@
+//! The output of `sulcus run`, read back.
