@@ -1,1 +1,4 @@
-//! `report.html`.
+//! `report.html`, and the pictures that other outputs share.
+
+pub mod picture;
+pub mod slices;
