@@ -14,7 +14,9 @@ use crate::record::Record;
 /// The `[pacs]` table.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {}
+pub struct Settings {
+    pub select: sulcus_dicom::Rules,
+}
 
 /// The DICOM arguments of `serve`.
 #[derive(clap::Args)]
@@ -44,12 +46,14 @@ pub async fn start(_daemon: Daemon) -> Result<tokio::task::JoinHandle<()>> {
     Ok(tokio::spawn(async {}))
 }
 
-/// Writes a scored series' result objects. `source` is one of its files, unless stored maps are scored again.
+/// Writes a scored series' result objects. `scan` is `None` when stored maps are scored again.
+/// `earlier` is the folder of the result that this one replaces.
 pub fn write_objects(
     _config: &Config,
     _record: &Record,
     _maps: &Maps,
-    _source: Option<&Path>,
+    _scan: Option<&sulcus_dicom::Scan>,
+    _earlier: Option<&Path>,
     _folder: &Path,
 ) -> Result<()> {
     Ok(())
