@@ -66,6 +66,8 @@ pub enum Input {
 }
 
 impl Input {
+    /// Every input.
+    pub const ALL: [Self; 7] = [Self::Wc1, Self::Mwc1, Self::T1, Self::Regions, Self::Volumes, Self::Age, Self::Sex];
     /// The inputs that are images.
     pub const MAPS: [Self; 3] = [Self::Wc1, Self::Mwc1, Self::T1];
 
