@@ -52,8 +52,8 @@ impl Picture {
     pub fn text(&mut self, x: usize, y: usize, text: &str, size: TextSize, colour: Colour) {
         let glyph = |letter| get_raster(letter, FontWeight::Regular, size);
         for (place, glyph) in text.chars().filter_map(|letter| glyph(letter).or_else(|| glyph('?'))).enumerate() {
-            for (row, inks) in (y..self.height).zip(glyph.raster()) {
-                for (column, &ink) in (x + place * glyph.width()..self.width).zip(*inks) {
+            for (row, inks) in (y..self.height).zip(glyph.rows()) {
+                for (column, &ink) in (x + place * glyph.width()..self.width).zip(inks) {
                     let pixel = &mut self.pixels[row * self.width + column];
                     *pixel = blend(*pixel, colour, f32::from(ink) / 255.0);
                 }
