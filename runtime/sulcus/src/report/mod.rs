@@ -66,13 +66,13 @@ fn document(record: &Record, maps: &Maps, config: &Config, folder: &Path) -> Mar
 }
 
 /// `hippocampus_left` as "Hippocampus left".
-fn words(name: &str) -> String {
+pub fn words(name: &str) -> String {
     let mut letters = name.chars().map(|letter| if letter == '_' { ' ' } else { letter });
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 /// A number of unknown scale, to about three figures and with a true minus sign.
-fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     let text = match value.abs() {
         size if size >= 1e7 || (size < 1e-3 && size > 0.0) => format!("{value:.2e}"),
         size if size >= 100.0 || value.fract() == 0.0 => format!("{value:.0}"),

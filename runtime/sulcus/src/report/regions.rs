@@ -7,10 +7,10 @@ use maud::{Markup, html};
 use super::{percent, words};
 use crate::record::{Record, Region};
 
-const MEDIAL_TEMPORAL: [&str; 5] =
+pub const MEDIAL_TEMPORAL: [&str; 5] =
     ["hippocampus", "amygdala", "entorhinal", "parahippocampal", "inferior_lateral_ventricle"];
-const USUAL_Z: f64 = 2.0;
-const SCALE_Z: f64 = 4.0;
+pub const USUAL_Z: f64 = 2.0;
+pub const SCALE_Z: f64 = 4.0;
 
 /// A structure's name, and its left and right halves. One that has no sides takes the first place.
 type Row<'a> = (&'a str, [Option<&'a Region>; 2]);

@@ -17,7 +17,7 @@ pub fn section(record: &Record) -> Markup {
     }
 }
 
-pub(super) fn title<'a>(name: &'a str, result: &'a PluginResult) -> &'a str {
+pub fn title<'a>(name: &'a str, result: &'a PluginResult) -> &'a str {
     if result.title.is_empty() { name } else { &result.title }
 }
 
@@ -70,7 +70,7 @@ fn answer(result: &PluginResult) -> Markup {
 }
 
 /// Two decimals, or more where rounding would carry the score up to a threshold that it is under.
-fn score_text(score: f64, thresholds: [Option<f64>; 2]) -> String {
+pub fn score_text(score: f64, thresholds: [Option<f64>; 2]) -> String {
     let misleads = |text: &String| {
         thresholds.iter().flatten().any(|&level| score < level && text.parse().is_ok_and(|shown: f64| shown >= level))
     };

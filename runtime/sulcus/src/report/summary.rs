@@ -22,26 +22,25 @@ pub fn facts(record: &Record) -> Markup {
     }
 }
 
-pub fn cautions(record: &Record) -> Markup {
-    let unknown = match record.subject {
-        _ if record.status != Status::Done => None,
-        Subject { age: None, sex: None } => Some("Age and sex unknown."),
-        Subject { age: None, .. } => Some("Age unknown."),
-        Subject { sex: None, .. } => Some("Sex unknown."),
-        _ => None,
+/// A headline and a sentence, for a scan that was scored with no age or no sex.
+pub fn unknown_subject(record: &Record) -> Option<[&'static str; 2]> {
+    let headline = match record.subject {
+        Subject { age: None, sex: None } => "Age and sex unknown.",
+        Subject { age: None, .. } => "Age unknown.",
+        Subject { sex: None, .. } => "Sex unknown.",
+        _ => return None,
     };
+    let sentence = "Scores and z-scores come from less exact models that do without, and they assume an adult.";
+    (record.status == Status::Done).then_some([headline, sentence])
+}
+
+pub fn cautions(record: &Record) -> Markup {
     html! {
         @if let Some(id) = &record.superseded_by {
             p.caution { strong { "Superseded." } " This scan arrived again in a changed form. See result " (id) "." }
         }
         @for flag in &record.qc.flags { p.caution { strong { (words(&flag.code)) "." } " " (flag.message) } }
-        @if let Some(unknown) = unknown {
-            p.caution {
-                strong { (unknown) }
-                " Scores and z-scores come from models that do without what is missing, and are less exact. "
-                "They assume an adult."
-            }
-        }
+        @if let Some([headline, sentence]) = unknown_subject(record) { p.caution { strong { (headline) } " " (sentence) } }
         @if record.provenance.maps == Some(Origin::FinishedMaps) {
             p.caution {
                 strong { "Another tool's maps." }
