@@ -16,7 +16,11 @@ use sulcus_host::{Package, Reason};
 use crate::cli::WrongCall;
 use crate::config::Config;
 
-const SHIPPED_BUNDLES: &[&[u8]] = &[];
+const SHIPPED_BUNDLES: &[&[u8]] = &[
+    include_bytes!("../../../../plugins/bundles/sex.sulcus"),
+    include_bytes!("../../../../plugins/bundles/ad.sulcus"),
+    include_bytes!("../../../../plugins/bundles/mci-risk.sulcus"),
+];
 
 pub const EXTENSION: &str = "sulcus";
 pub const REMOVED: &str = "removed";
