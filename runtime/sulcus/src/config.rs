@@ -30,7 +30,6 @@ pub struct Config {
     pub intake: Intake,
     pub workers: Workers,
     pub storage: Storage,
-    pub limits: Limits,
     pub log: Log,
     pub plugins: plugins::Settings,
     pub norms: norms::Settings,
@@ -49,7 +48,6 @@ impl Default for Config {
             intake: Default::default(),
             workers: Default::default(),
             storage: Default::default(),
-            limits: Default::default(),
             log: Default::default(),
             plugins: Default::default(),
             norms: Default::default(),
@@ -98,20 +96,6 @@ pub struct Storage {
 impl Default for Storage {
     fn default() -> Self {
         Self { retention_days: Amount(7.0), min_free_mb: None, group_readable: false }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub series_files: usize,
-    pub zip_entries: usize,
-    pub unpacked_mb: u32,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { series_files: 20_000, zip_entries: 50_000, unpacked_mb: 4096 }
     }
 }
 

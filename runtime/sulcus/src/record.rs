@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+pub use sulcus_cohort::Sex;
 pub use sulcus_vbm::Concern as Reason;
 use sulcus_vbm::{Origin, Quality, TissueVolumes};
 
@@ -85,6 +86,12 @@ pub struct Source {
     /// A digest of the scan's content.
     #[serde(default)]
     pub fingerprint: String,
+    /// A digest of a NIfTI file's size and times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
+    /// Tells apart the volumes of one DICOM series.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub study_uid: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -100,6 +107,8 @@ pub enum SourceKind {
     Nifti,
     Dicom,
     FinishedMaps,
+    /// It could not be opened.
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -107,14 +116,6 @@ pub struct Subject {
     /// In years.
     pub age: Option<f64>,
     pub sex: Option<Sex>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Sex {
-    #[serde(rename = "F")]
-    Female,
-    #[serde(rename = "M")]
-    Male,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -133,6 +134,9 @@ pub struct Provenance {
     /// Who made the maps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub maps: Option<Origin>,
+    /// A digest of the stored `wc1` and `mwc1`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maps_sha256: Option<String>,
     /// The norms behind the z-scores.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub norms: Option<String>,
@@ -142,6 +146,46 @@ pub struct Provenance {
 }
 
 impl Record {
+    /// A first revision with nothing measured yet.
+    pub fn new(id: &str, source: &Source, subject: Subject) -> Self {
+        Self {
+            format: FORMAT,
+            id: id.to_owned(),
+            status: Status::Done,
+            reason: None,
+            notice: NOTICE.into(),
+            source: source.clone(),
+            subject,
+            volumes_ml: None,
+            regions: BTreeMap::new(),
+            qc: Quality::default(),
+            plugins: BTreeMap::new(),
+            seconds: BTreeMap::new(),
+            provenance: Provenance {
+                sulcus: env!("CARGO_PKG_VERSION").into(),
+                method: sulcus_vbm::METHOD_VERSION,
+                maps: None,
+                maps_sha256: None,
+                norms: None,
+                revision: 1,
+                finished: Timestamp::now(),
+            },
+            supersedes: None,
+            superseded_by: None,
+        }
+    }
+
+    /// Ends a record without a score.
+    pub fn unscored(mut self, status: Status, reason: Reason) -> Self {
+        (self.status, self.reason, self.provenance.finished) = (status, Some(reason), Timestamp::now());
+        self
+    }
+
+    /// Whether it is a score that no later result has replaced.
+    pub fn is_standing_score(&self) -> bool {
+        self.status == Status::Done && self.superseded_by.is_none()
+    }
+
     /// Reads the record in a result folder.
     pub fn read(folder: &Path) -> Result<Self> {
         let bytes = std::fs::read(folder.join(FILE_NAME)).context("cannot read result.json")?;

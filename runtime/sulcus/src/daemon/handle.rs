@@ -1,71 +1,24 @@
 //! What the HTTP server and the DICOM node can ask of the daemon.
-#![allow(unused_variables)]
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tempfile::{NamedTempFile, TempDir};
+use serde_json::json;
+use serde_json::value::RawValue;
 
+use super::queue::{Queued, RESCORING};
+use super::{Daemon, Page, Query, State, Summary};
 use crate::config::Config;
-use crate::record::{Reason, Status, Subject};
+use crate::job::{AnyPath, Entry};
+use crate::record::{Record, Status};
+use crate::workers;
 
-/// A cheap, shareable handle. Methods that touch the disk block.
-#[derive(Clone)]
-pub struct Daemon(Arc<Config>);
-
-/// Where a scan is: on its way, or ended with a status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Queued,
-    Running,
-    Done,
-    Refused,
-    Skipped,
-    Failed,
-}
-
-/// One line of the list of scans.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Summary {
-    pub id: String,
-    pub status: State,
-    /// When it ended, or else when it was queued.
-    pub time: Timestamp,
-    pub path: String,
-    pub other_paths: Vec<String>,
-    pub study_uid: Option<String>,
-    pub series_uid: Option<String>,
-    pub series_description: Option<String>,
-    pub reason: Option<Reason>,
-    /// The codes of its quality flags.
-    pub flags: Vec<String>,
-    pub scores: BTreeMap<String, f64>,
-    pub superseded_by: Option<String>,
-}
-
-/// A search of the scans.
-#[derive(Clone, Debug, Default)]
-pub struct Query {
-    /// Found, in any case, in an id, path, UID, description or reason.
-    pub text: String,
-    pub status: Option<State>,
-    /// The `next` of the page before.
-    pub cursor: Option<String>,
-    pub limit: usize,
-}
-
-/// Scans, newest first.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Page {
-    pub scans: Vec<Summary>,
-    pub next: Option<String>,
-}
+const EXPORT_FORMAT: u32 = 1;
 
 /// The live state. It holds no identifiers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -79,7 +32,7 @@ pub struct Overview {
     pub totals: BTreeMap<Status, u64>,
     /// Why nothing is being taken in, such as a full disk.
     pub paused: Option<String>,
-    /// Events since the start by name, such as `ignored_files` or `worker_crashes`.
+    /// Events since the start by name, such as `ignored_files` or `worker_failures`.
     pub counters: BTreeMap<String, u64>,
 }
 
@@ -90,120 +43,149 @@ pub struct Running {
     pub attempt: u32,
 }
 
-/// What an upload held.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Accepted {
-    pub ids: Vec<String>,
-    /// How many files were not images.
-    pub ignored: usize,
-}
-
-/// One association or STOW-RS request. Dropping it says that the sender has finished.
-pub struct Sender(Daemon);
-
-/// Why an instance or an upload was not taken.
-#[derive(Debug, thiserror::Error)]
-pub enum IntakeError {
-    #[error("The disk is full. Send it again later.")]
-    DiskFull,
-    #[error("{0}")]
-    Invalid(Reason),
-    #[error("It could not be stored: {0:#}")]
-    Other(anyhow::Error),
-}
-
-impl From<io::Error> for IntakeError {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
-            _ => Self::Other(error.into()),
-        }
-    }
-}
-
-impl Sender {
-    /// An empty file on the daemon's disk, for one instance.
-    pub fn new_file(&self) -> Result<NamedTempFile, IntakeError> {
-        todo!()
-    }
-
-    /// Takes a DICOM file made by [`Self::new_file`], and returns once it is safely on disk.
-    pub fn receive(&self, file: NamedTempFile) -> Result<(), IntakeError> {
-        todo!()
-    }
-}
-
 impl Daemon {
     pub fn config(&self) -> &Config {
-        &self.0
+        &self.config
     }
 
     pub fn metrics(&self) -> &crate::http::Metrics {
-        todo!()
+        &self.metrics
     }
 
     pub fn overview(&self) -> Overview {
-        todo!()
+        let counts = self.queue.counts();
+        Overview {
+            workers: self.workers.count(),
+            waiting: counts.waiting + self.arriving.load(Ordering::Relaxed),
+            queued: counts.queued,
+            running: counts.running,
+            totals: self.index.totals(),
+            paused: (!self.has_room()).then(|| "The disk is full.".into()),
+            counters: self.counters.lock().unwrap().clone(),
+        }
     }
 
     /// Changes whenever the queue or the list of scans does.
     pub fn changes(&self) -> tokio::sync::watch::Receiver<u64> {
-        todo!()
+        self.changes.subscribe()
     }
 
     /// Resolves when the daemon begins to stop.
     pub async fn stopping(&self) {
-        todo!()
+        _ = self.stop.subscribe().wait_for(|&stop| stop).await;
     }
 
     pub fn is_stopping(&self) -> bool {
-        todo!()
+        *self.stop.borrow()
+    }
+
+    fn live(&self, mut summary: Summary) -> Summary {
+        if summary.status == State::Queued && self.queue.is_running(&summary.id) {
+            summary.status = State::Running;
+        }
+        summary
     }
 
     pub fn scans(&self, query: &Query) -> Result<Page> {
-        todo!()
+        self.index.search(query, |summary| self.live(summary))
     }
 
     pub fn scan(&self, id: &str) -> Result<Option<Summary>> {
-        todo!()
+        Ok(self.index.get(id)?.map(|summary| self.live(summary)))
     }
 
     /// A finished scan's folder. Any text is safe as `id`.
     pub fn result_dir(&self, id: &str) -> Option<PathBuf> {
-        todo!()
+        crate::job::halves(id).map(|_| self.results.folder(id)).filter(|folder| folder.is_dir())
     }
 
-    /// Queues these scans again, or every failed one if none is named, and says how many.
+    /// The ids that were named, or else all with this status.
+    fn chosen(&self, ids: &[String], status: Status) -> Result<Vec<String>> {
+        let mut chosen = ids.to_vec();
+        for entry in self.index.places.scan("").take_while(|_| ids.is_empty()) {
+            let (id, place) = entry?;
+            chosen.extend((place.status == Some(status)).then(|| String::from_utf8_lossy(&id).into_owned()));
+        }
+        Ok(chosen)
+    }
+
+    /// Queues these unscored scans again, or every failed one if none is named, and says how many still had their input.
     pub fn retry(&self, ids: &[String]) -> Result<usize> {
-        todo!()
+        let (mut intake, mut count) = (self.intake(), 0);
+        for id in self.chosen(ids, Status::Failed)? {
+            let Some(file) = self.origins.get(&id)?.and_then(|AnyPath(path)| Entry::at(&path)) else { continue };
+            let key = match self.upload_key(&file.path) {
+                None => intake.sort(vec![file.clone()])?.pop().and_then(|sorted| sorted.key),
+                upload => upload,
+            };
+            if let Some(key) = key {
+                let found = self.admit(&mut intake, &key, &[file], Timestamp::now(), Some(&id))?;
+                count += usize::from(!found.jobs.is_empty());
+            }
+        }
+        self.store.flush()?;
+        Ok(count)
     }
 
-    /// Queues the stored maps of these scans, or of all, for the plugins now installed, and says how many.
+    /// Queues the stored maps of these scans, or of all, for the plugins now installed, and says how many need it.
     pub fn rescore(&self, ids: &[String]) -> Result<usize> {
-        todo!()
+        let mut count = 0;
+        for id in self.chosen(ids, Status::Done)? {
+            let Some(record) = self.results.get(&id).filter(Record::is_standing_score) else { continue };
+            let _turn = self.turn.lock().unwrap();
+            if !self.queue.contains(&id) && !self.workers.is_current(&record)? {
+                let (job, origin, now) = (workers::rescoring(&record), AnyPath(PathBuf::new()), Timestamp::now());
+                self.queue.put(
+                    &Queued {
+                        job,
+                        origin,
+                        queued: now,
+                        rank: RESCORING,
+                        due: now,
+                        patience: now,
+                        failures: 0,
+                        again: true,
+                    },
+                    &[],
+                )?;
+                count += 1;
+            }
+        }
+        self.store.flush()?;
+        self.changed();
+        Ok(count)
     }
 
-    /// Writes all state as JSON lines.
+    /// Writes all state as JSON lines: every entry of every tree.
     pub fn export(&self, out: &mut dyn Write) -> Result<()> {
-        todo!()
-    }
-
-    /// An empty folder on the daemon's disk, for the files of one upload.
-    pub fn upload_dir(&self) -> Result<TempDir, IntakeError> {
-        todo!()
-    }
-
-    /// Keeps a filled [`Self::upload_dir`] and queues the scans in it at once.
-    pub fn accept_upload(&self, folder: TempDir, subject: Subject) -> Result<Accepted, IntakeError> {
-        todo!()
-    }
-
-    pub fn sender(&self) -> Sender {
-        Sender(self.clone())
+        #[derive(Serialize)]
+        struct Line<'a> {
+            tree: &'a str,
+            key: &'a str,
+            value: &'a RawValue,
+        }
+        let mut out = std::io::BufWriter::new(out);
+        writeln!(
+            out,
+            "{}",
+            json!({"format": EXPORT_FORMAT, "sulcus": env!("CARGO_PKG_VERSION"), "exported": Timestamp::now()})
+        )?;
+        for name in self.store.db.tree_names() {
+            for entry in &self.store.db.open_tree(&name)? {
+                let (key, value) = entry?;
+                let (tree, key) = (String::from_utf8_lossy(&name), String::from_utf8_lossy(&key));
+                writeln!(
+                    out,
+                    "{}",
+                    serde_json::to_string(&Line { tree: &tree, key: &key, value: serde_json::from_slice(&value)? })?
+                )?;
+            }
+        }
+        Ok(out.flush()?)
     }
 
     /// A tree of the daemon's database. Its keys are text and its values JSON, for [`Self::export`].
     pub fn tree(&self, name: &str) -> Result<sled::Tree> {
-        todo!()
+        Ok(self.store.db.open_tree(name)?)
     }
 }
