@@ -58,6 +58,9 @@ pub fn close_inherited_files() {
 
 /// Denies every file, TCP port and outside process, as far as the kernel can. Tells whether files are now denied.
 pub fn landlock() -> Result<bool> {
+    // Rustix reads the auxiliary vector when first asked, through a file or a system call that is about to be denied.
+    std::hint::black_box(rustix::param::page_size());
+
     let abi = ABI::V6;
     Ruleset::default()
         .handle_access(AccessFs::from_all(abi))?

@@ -60,7 +60,7 @@ mod tests {
             let model =
                 Model { maps: vec![Input::Wc1, Input::Mwc1], crop: Some(crop), channels, axes, ..Model::default() };
             let (tensor, shape) = (assemble(&model, &[&maps[0], &maps[1]]), model.shape().unwrap());
-            assert_eq!(tensor.len(), shape.iter().product());
+            assert_eq!(tensor.len(), shape.iter().product::<usize>());
             for (mut rest, &value) in tensor.iter().enumerate() {
                 let mut at = [0; 5];
                 for axis in (0..5).rev() {
