@@ -3,6 +3,8 @@
 
 mod archive;
 mod manifest;
+#[cfg(test)]
+mod tests;
 
 pub use archive::{Bundle, write};
 pub use manifest::{Activation, Axes, Channels, Input, Manifest, Model, Sensitive, is_code};
