@@ -80,9 +80,9 @@ impl fmt::Display for Bench {
         slowest.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         let (shown, rest) = slowest.split_at(slowest.len().min(LAYERS_SHOWN));
 
-        writeln!(f, "{:>9}  {:>5}  {:<20}  layer", "ms", "%", "operator")?;
+        writeln!(f, "{:>9}  {:>5}  {:<38}  layer", "ms", "%", "operator")?;
         let mut row = |seconds: f64, operator: &str, name: &str| {
-            writeln!(f, "{:>9.2}  {:>5.1}  {operator:<20}  {name}", seconds * 1e3, seconds / median_seconds * 100.0)
+            writeln!(f, "{:>9.2}  {:>5.1}  {operator:<38}  {name}", seconds * 1e3, seconds / median_seconds * 100.0)
         };
         for layer in shown {
             row(layer.seconds, &layer.operator, &layer.name.escape_debug().to_string())?;

@@ -5,7 +5,9 @@ use tract_onnx::tract_core::internal::*;
 use tract_onnx::tract_core::plan::eval;
 
 use crate::error::{Error, catching, describe};
-use crate::vet;
+use crate::layers::{Isa, Scheme};
+use crate::rewrite::{Choose, Options, Region, rewrite};
+use crate::{memory, vet};
 
 /// An input or output of a model.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,13 +51,28 @@ impl Model {
 
     /// As [`Model::load`], but the symbolic axes of an input with the rank of `shape` take their sizes from it.
     pub fn load_with_shape(onnx: Vec<u8>, memory_limit_bytes: u64, shape: Option<&[usize]>) -> Result<Model, Error> {
-        catching(Error::Invalid, || {
+        let model = catching(Error::Invalid, || {
             let model = vet::read(onnx, memory_limit_bytes, shape)?;
-            let (inputs, outputs) = (ports(&model, &model.inputs)?, ports(&model, &model.outputs)?);
-            let memory_bytes = vet::peak_bytes(&model)?;
-            let plan = multithread_tract_scope(Executor::RayonGlobal, || SimplePlan::new(model.into_optimized()?))?;
-            Ok(Model { plan: Box::new(plan), inputs, outputs, memory_bytes })
-        })
+            Model::prepare(model, memory_limit_bytes, Isa::available()[0], &Scheme::fastest)
+        });
+        memory::release_freed();
+        model
+    }
+
+    pub(crate) fn prepare(model: TypedModel, limit_bytes: u64, isa: Isa, choose: Choose) -> Result<Model, Error> {
+        let (inputs, outputs) = (ports(&model, &model.inputs)?, ports(&model, &model.outputs)?);
+        let plain = vet::Footprint::of(&model)?;
+        // Half of what is spare: the largest scratch space and the gaps in the arena are not yet known.
+        let spare_bytes = (limit_bytes.saturating_sub(plain.total_bytes()) / 2) as usize;
+        let mut options = Options { isa, choose, spare_bytes, extra_bytes: 0 };
+        let model = rewrite(model, &mut options)?;
+
+        let arena_bytes = model.nodes.iter().filter_map(|node| node.op_as().map(Region::arena_bytes)).max();
+        let weight_bytes = plain.constant_bytes + options.extra_bytes as u64;
+        let memory_bytes = weight_bytes + arena_bytes.unwrap_or(0) as u64 + vet::Footprint::of(&model)?.live_bytes;
+        vet::within(memory_bytes, limit_bytes)?;
+        let plan = multithread_tract_scope(Executor::RayonGlobal, || SimplePlan::new(model.into_optimized()?))?;
+        Ok(Model { plan: Box::new(plan), inputs, outputs, memory_bytes })
     }
 
     /// What [`Model::run`] takes, in order.
@@ -119,6 +136,9 @@ impl Plan for Arc<TypedSimplePlan> {
         }
         let outputs = multithread_tract_scope(Executor::RayonGlobal, || {
             self.spawn()?.run_plan_with_eval(tensors, |context, state, node, inputs| {
+                if let Some(region) = node.op_as::<Region>() {
+                    return region.run(&inputs, observe);
+                }
                 let start = Instant::now();
                 let outputs = eval(context, state, node, inputs);
                 observe(&node.name, &node.op.name(), start.elapsed());

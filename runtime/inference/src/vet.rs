@@ -36,7 +36,7 @@ pub fn read(bytes: Vec<u8>, limit_bytes: u64, shape: Option<&[usize]>) -> Result
     drop(proto);
     infer_shapes(&mut model, limit_bytes)?;
     let model = model.into_typed()?;
-    within(peak_bytes(&model)?, limit_bytes)?;
+    within(Footprint::of(&model)?.total_bytes(), limit_bytes)?;
     Ok(model)
 }
 
@@ -106,25 +106,40 @@ fn bytes(item_bytes: usize, sizes: impl Iterator<Item = u64>) -> u64 {
     sizes.fold(item_bytes as u64, u64::saturating_mul)
 }
 
-/// The constants, and the most that the tensors alive at one step take.
-pub fn peak_bytes(model: &TypedModel) -> Result<u64, Error> {
-    let output_bytes = |id: usize| {
-        let node = model.node(id);
-        node.outputs.iter().try_fold(0u128, |sum, output| match output.fact.shape.as_concrete() {
-            Some(shape) => Ok(sum + bytes(output.fact.datum_type.size_of(), shape.iter().map(|&n| n as u64)) as u128),
-            None => Err(Error::OpenShape(format!("the output of node {:?}", node.name))),
-        })
-    };
-    let is_constant = |node: &TypedNode| node.outputs.iter().all(|output| output.fact.konst.is_some());
-    let order = model.eval_order_opt_ram()?;
-    let freed = build_flush_list(model, &order, &model.outputs, |node| !is_constant(node));
-    let (mut constants, mut live, mut peak) = (0, 0, 0);
-    for (&id, freed) in order.iter().zip(&freed) {
-        *(if is_constant(model.node(id)) { &mut constants } else { &mut live }) += output_bytes(id)?;
-        peak = live.max(peak);
-        for &id in freed {
-            live -= output_bytes(id)?;
-        }
+/// The memory of a graph's tensors.
+pub struct Footprint {
+    pub constant_bytes: u64,
+    /// The most that the other tensors take at one step.
+    pub live_bytes: u64,
+}
+
+impl Footprint {
+    pub fn total_bytes(&self) -> u64 {
+        self.constant_bytes.saturating_add(self.live_bytes)
     }
-    Ok(u64::try_from(constants + peak).unwrap_or(u64::MAX))
+
+    pub fn of(model: &TypedModel) -> Result<Footprint, Error> {
+        let output_bytes = |id: usize| {
+            let node = model.node(id);
+            node.outputs.iter().try_fold(0u128, |sum, output| match output.fact.shape.as_concrete() {
+                Some(shape) => {
+                    Ok(sum + bytes(output.fact.datum_type.size_of(), shape.iter().map(|&n| n as u64)) as u128)
+                }
+                None => Err(Error::OpenShape(format!("the output of node {:?}", node.name))),
+            })
+        };
+        let is_constant = |node: &TypedNode| node.outputs.iter().all(|output| output.fact.konst.is_some());
+        let order = model.eval_order_opt_ram()?;
+        let freed = build_flush_list(model, &order, &model.outputs, |node| !is_constant(node));
+        let (mut constants, mut live, mut peak) = (0, 0, 0);
+        for (&id, freed) in order.iter().zip(&freed) {
+            *(if is_constant(model.node(id)) { &mut constants } else { &mut live }) += output_bytes(id)?;
+            peak = live.max(peak);
+            for &id in freed {
+                live -= output_bytes(id)?;
+            }
+        }
+        let [constant_bytes, live_bytes] = [constants, peak].map(|bytes| u64::try_from(bytes).unwrap_or(u64::MAX));
+        Ok(Footprint { constant_bytes, live_bytes })
+    }
 }

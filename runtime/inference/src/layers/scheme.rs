@@ -1,0 +1,181 @@
+//! The ways to compute a convolution, what each costs, and the layout of its work.
+
+use super::kernel::Kernel;
+use super::simd::MAX_LANES;
+use super::toom_cook::{RULES, Rule};
+use super::{Isa, Size, Window, count};
+
+/// Allows tiles of 4 x 4 x 4, whose error is about 1e-5 of a typical output.
+const MAX_ERROR_GROWTH: f32 = 30.0;
+
+/// The sizes of a convolution.
+#[derive(Clone, Copy, Debug)]
+pub struct Problem {
+    pub window: Window,
+    pub output: Size,
+    pub channels: usize,
+    pub filters: usize,
+}
+
+/// One way to compute a convolution. The output is cut into tiles, tiles go through the matrix kernel in groups,
+/// and groups go through the caches in blocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Scheme {
+    pub(super) problem: Problem,
+    pub(super) isa: Isa,
+    pub(super) kernel: Kernel,
+    /// Winograd's rule for each axis. Without them a tile is one voxel, and its window is one long product.
+    pub(super) rules: Option<[&'static Rule; 3]>,
+}
+
+/// How the tiles are shared out, and where a block's values lie in its scratch memory. Sizes are in floats.
+#[derive(Clone, Copy)]
+pub(super) struct Blocking {
+    pub block_groups: usize,
+    /// Threads that each take whole blocks. With none, all threads work on one block at a time.
+    pub workers: usize,
+    /// From one product's packed groups to the next's.
+    pub slot: usize,
+    /// Where the packed groups start. The sums start at 0.
+    pub packed: usize,
+    pub block_floats: usize,
+}
+
+impl Blocking {
+    pub fn scratch_floats(&self) -> usize {
+        self.block_floats * self.workers.max(1)
+    }
+}
+
+impl Scheme {
+    /// Every scheme that computes the problem accurately.
+    pub fn all(problem: Problem, isa: Isa) -> Vec<Scheme> {
+        let Window { taps, stride, dilation, .. } = problem.window;
+        let fitting = |axis: usize| {
+            let fits = move |rule: &&Rule| rule.taps == 1 || (rule.stride == stride[axis] && dilation[axis] == 1);
+            RULES.iter().filter(move |rule| rule.taps == taps[axis]).filter(fits)
+        };
+        let tilings = fitting(0).flat_map(|d| fitting(1).flat_map(move |h| fitting(2).map(move |w| [d, h, w])));
+        let accurate =
+            |rules: &[&Rule; 3]| rules.iter().map(|rule| rule.error_growth()).product::<f32>() < MAX_ERROR_GROWTH;
+        let tilings = tilings.filter(|_| count(taps) > 1).filter(accurate).map(Some).chain([None]);
+        tilings.flat_map(|rules| isa.kernels().map(move |kernel| Scheme { problem, isa, kernel, rules })).collect()
+    }
+
+    /// The fastest scheme whose transformed weights and scratch space add at most `spare_bytes`.
+    pub fn fastest(problem: Problem, isa: Isa, spare_bytes: usize) -> Scheme {
+        let scratch_bytes = |scheme: &Scheme| scheme.blocking().scratch_floats() * size_of::<f32>();
+        let fits =
+            |scheme: &Scheme| scheme.rules.is_none() || scheme.extra_bytes() + scratch_bytes(scheme) <= spare_bytes;
+        let schemes = Scheme::all(problem, isa).into_iter().filter(fits);
+        schemes.min_by(|a, b| a.cycles().total_cmp(&b.cycles())).expect("the direct scheme always fits")
+    }
+
+    /// What the packed weights take beyond the plain ones.
+    pub fn extra_bytes(&self) -> usize {
+        let Problem { window, channels, filters, .. } = self.problem;
+        (self.panels() * self.panel_floats() - count(window.taps) * channels * filters) * size_of::<f32>()
+    }
+
+    /// A name for the table of layers.
+    pub fn operator(&self) -> String {
+        let [d, h, w] = self.problem.window.taps;
+        let strided = if count(self.problem.window.stride) > 1 { " strided" } else { "" };
+        match self.rules.map(|rules| rules.map(|rule| rule.outputs)) {
+            Some([td, th, tw]) => format!("Conv {d}x{h}x{w}{strided}, Winograd {td}x{th}x{tw}"),
+            None => format!("Conv {d}x{h}x{w}{strided}"),
+        }
+    }
+
+    /// An estimate of the time on one core, with a price on the memory of the weights.
+    fn cycles(&self) -> f64 {
+        let (products, points) = (count(self.products()), count(self.points()));
+        let Kernel { step_cycles, call_cycles, group, .. } = self.kernel;
+        let multiply = self.panels() * (products * self.depth() * step_cycles + points * call_cycles);
+        let (packed, sums) = (products * self.group_floats(), points * group * self.sum_pitch());
+        let transform =
+            if self.rules.is_some() { 12 * packed + 8 * sums } else { 3 * packed + 3 * sums } / self.isa.lanes();
+        let weight_bytes = (self.panels() * self.panel_floats() * size_of::<f32>()) as f64;
+        let blocks = self.groups().div_ceil(self.block_groups(true)) as f64;
+        self.groups() as f64 * (multiply + transform) as f64 + weight_bytes * (1.0 + blocks / 32.0)
+    }
+
+    fn per_axis(&self, size: impl Fn(&Rule) -> usize) -> Size {
+        self.rules.map_or([1; 3], |rules| rules.map(size))
+    }
+
+    pub(super) fn tile(&self) -> Size {
+        self.per_axis(|rule| rule.outputs)
+    }
+
+    pub(super) fn products(&self) -> Size {
+        self.per_axis(|rule| rule.length)
+    }
+
+    pub(super) fn points(&self) -> Size {
+        self.per_axis(|rule| rule.points)
+    }
+
+    pub(super) fn filter_rows(&self) -> Size {
+        self.per_axis(|rule| rule.filter_rows)
+    }
+
+    pub(super) fn tiles(&self) -> Size {
+        let tile = self.tile();
+        std::array::from_fn(|axis| self.problem.output[axis].div_ceil(tile[axis]))
+    }
+
+    pub(super) fn groups(&self) -> usize {
+        count(self.tiles()).div_ceil(self.kernel.group)
+    }
+
+    pub(super) fn panels(&self) -> usize {
+        self.problem.filters.div_ceil(self.kernel.panel)
+    }
+
+    /// The length of the sum in one product.
+    pub(super) fn depth(&self) -> usize {
+        self.problem.channels * if self.rules.is_some() { 1 } else { count(self.problem.window.taps) }
+    }
+
+    pub(super) fn panel_floats(&self) -> usize {
+        count(self.filter_rows()) * self.depth() * self.kernel.panel
+    }
+
+    /// One product of one group, with room for the last vectors that packing writes.
+    pub(super) fn group_floats(&self) -> usize {
+        let lanes = self.isa.lanes();
+        let overhang = if self.rules.is_some() { 0 } else { lanes };
+        (self.depth().next_multiple_of(lanes) + overhang) * self.kernel.group
+    }
+
+    /// From one tile's sums to the next's.
+    pub(super) fn sum_pitch(&self) -> usize {
+        self.panels() * self.kernel.panel
+    }
+
+    fn slot_floats_per_group(&self) -> usize {
+        self.group_floats().max(self.kernel.group * self.sum_pitch())
+    }
+
+    /// A block is small enough for the caches, unless reading all the weights for each would cost more.
+    fn block_groups(&self, together: bool) -> usize {
+        let group_bytes = count(self.products()) * self.slot_floats_per_group() * size_of::<f32>();
+        let weight_bytes = self.panels() * self.panel_floats() * size_of::<f32>();
+        let cached = (weight_bytes / 2).clamp(128 << 10, 8192 << 10);
+        let groups = (cached / group_bytes).max(4) * if together { 2 } else { 1 };
+        self.groups().div_ceil(self.groups().div_ceil(groups))
+    }
+
+    pub(super) fn blocking(&self) -> Blocking {
+        let threads = rayon::current_num_threads();
+        let together = self.groups().div_ceil(self.block_groups(false)) < 8 * threads && threads > 1;
+        let block_groups = self.block_groups(together);
+        // An odd number of cache lines keeps the slots out of each other's cache sets.
+        let slot = ((block_groups * self.slot_floats_per_group()).div_ceil(MAX_LANES) | 1) * MAX_LANES;
+        // A thread on its own writes each sum over the product that it has just used, which is still in its cache.
+        let packed = if together { count(self.products()) * slot } else { slot };
+        let block_floats = packed + count(self.products()) * slot + MAX_LANES;
+        Blocking { block_groups, workers: if together { 0 } else { threads }, slot, packed, block_floats }
+    }
+}
