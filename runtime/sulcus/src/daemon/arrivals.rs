@@ -267,8 +267,11 @@ impl Arrivals {
     fn read_some(&mut self) -> Result<()> {
         let Some((&turn, &Batch { ref files, seen, sender })) = self.unread.last_key_value() else { return Ok(()) };
         let left = files.len().saturating_sub(FILES_PER_TURN);
-        let (uploads, others): (Vec<_>, Vec<_>) =
-            files[left..].iter().cloned().partition(|file| self.daemon.upload_key(&file.path).is_some());
+        let (uploads, others): (Vec<_>, Vec<_>) = files[left..]
+            .iter()
+            .filter(|file| self.daemon.ledger.is_latest(file))
+            .cloned()
+            .partition(|file| self.daemon.upload_key(&file.path).is_some());
         for file in uploads {
             self.add(Key::Upload(file.path.clone()), file, turn, seen, None);
         }

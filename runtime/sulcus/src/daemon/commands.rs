@@ -1,5 +1,7 @@
 //! `retry`, `rescore` and `export`: through the daemon if one is running, and on its files if none is.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -37,11 +39,11 @@ pub struct RescoreArgs {
 
 /// The state of a daemon that is not running, with the results that it last used.
 fn stopped(mut config: Config) -> Result<Daemon> {
-    let Ok(out) = std::fs::read_link(config.state.join(super::OUT_LINK)) else {
+    let Ok(out) = std::fs::read(config.state.join(super::OUT_NOTE)) else {
         let advice = "Give the --state or --config that the daemon uses";
         bail!(WrongCall(format!("no daemon has run on {}. {advice}", config.state.display())));
     };
-    config.out = out;
+    config.out = OsString::from_vec(out).into();
     Ok(Daemon::open(config)?.0)
 }
 

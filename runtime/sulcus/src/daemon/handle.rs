@@ -183,9 +183,4 @@ impl Daemon {
         }
         Ok(out.flush()?)
     }
-
-    /// A tree of the daemon's database. Its keys are text and its values JSON, for [`Self::export`].
-    pub fn tree(&self, name: &str) -> Result<sled::Tree> {
-        Ok(self.store.db.open_tree(name)?)
-    }
 }

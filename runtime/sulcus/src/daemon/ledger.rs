@@ -81,6 +81,12 @@ impl Ledger {
         self.noted.lock().unwrap().files.contains_key(&self.digest(path))
     }
 
+    /// Whether no later form of a file has been noted.
+    pub fn is_latest(&self, file: &Entry) -> bool {
+        let noted = self.noted.lock().unwrap().files.get(&self.digest(&file.path)).copied();
+        noted.is_none_or(|(stamp, _)| stamp == self.hasher.hash_one(file.stamp))
+    }
+
     /// Makes a file count as new again.
     pub fn unnote(&self, path: &Path) {
         self.noted.lock().unwrap().files.remove(&self.digest(path));

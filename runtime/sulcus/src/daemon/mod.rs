@@ -39,8 +39,8 @@ use crate::workers::Workers;
 
 /// The folder of the state that holds what came by C-STORE and STOW-RS.
 pub const RECEIVED: &str = "received";
-/// A link in the state to the results, for commands that run while the daemon does not.
-const OUT_LINK: &str = "out";
+/// The file of the state that says where the results are, for commands that run while the daemon does not.
+const OUT_NOTE: &str = "out-path";
 /// A spent quota does not show as free space, so a write that fails pauses intake for this long.
 const AFTER_DISK_FULL: Duration = Duration::from_secs(5);
 
@@ -129,10 +129,9 @@ impl Daemon {
             events,
             store,
         }));
-        let link = daemon.folders.state.join(OUT_LINK);
-        if std::fs::read_link(&link).ok().as_deref() != Some(daemon.results.out()) {
-            _ = std::fs::remove_file(&link);
-            std::os::unix::fs::symlink(daemon.results.out(), link)?;
+        let (note, out) = (daemon.folders.state.join(OUT_NOTE), daemon.results.out().as_os_str().as_encoded_bytes());
+        if std::fs::read(&note).ok().as_deref() != Some(out) {
+            disk::replace(&note, |file| std::io::Write::write_all(file, out))?;
         }
         daemon.reconcile()?;
         Ok((daemon, receiver))
@@ -142,13 +141,15 @@ impl Daemon {
         self.changes.send_modify(|count| *count += 1);
     }
 
-    fn count(&self, name: &str, more: usize) {
+    /// Adds to one of [`Overview::counters`].
+    pub fn count(&self, name: &str, more: usize) {
         *self.counters.lock().unwrap().entry(name.into()).or_default() += more as u64;
     }
 
     fn begin_to_stop(&self) {
         self.stop.send_replace(true);
         self.queue.wake();
+        self.hints.add([PathBuf::new()]);
         _ = self.events.send(arrivals::Event::Stop);
     }
 

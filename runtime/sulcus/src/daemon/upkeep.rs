@@ -41,7 +41,6 @@ impl Daemon {
         for ids in missing.chunks(RECORDS_AT_ONCE) {
             for record in ids.par_iter().filter_map(|id| self.results.get(id)).collect::<Vec<_>>() {
                 self.index.put_record(&record)?;
-                pacs::after_result(self, &record)?;
             }
         }
         self.store.flush()

@@ -82,6 +82,8 @@ impl Daemon {
             return self.queue.put(&now, &[]);
         }
         results::add_paths(&mut draft.record.source, &now.job.source);
+        // The job must outlive a crash from here on, or its deliveries would be lost.
+        self.store.flush()?;
         self.results.publish(draft.folder, &draft.record)?;
         self.finish(&now, &draft.record)
     }
