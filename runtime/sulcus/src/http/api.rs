@@ -169,7 +169,7 @@ async fn norms(State(daemon): State<Daemon>, Path(id): Path<String>) -> Answer<J
                     &Person {
                         tiv_ml,
                         age_years: Some(age),
-                        sex: record.subject.sex.and_then(|sex| format!("{sex:?}").parse().ok()),
+                        sex: record.subject.sex,
                     },
                 )?;
                 Some([-2.0, 0.0, 2.0].map(|z| (expected.ml_at(z) * 1e3).round() / 1e3))

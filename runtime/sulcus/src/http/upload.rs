@@ -11,7 +11,7 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 
 use super::error::{Answer, Failure, blocking};
 use crate::daemon::{Accepted, Daemon, IntakeError};
-use crate::record::Subject;
+use crate::record::{Sex, Subject};
 
 const MAX_FILES: usize = 50_000;
 const MAX_DEPTH: usize = 12;
@@ -39,7 +39,7 @@ pub async fn upload(State(daemon): State<Daemon>, mut form: Multipart) -> Answer
             (None, Some("sex")) => {
                 subject.sex = short_text(field)
                     .await?
-                    .map(|text| serde_json::from_value(text.into()).map_err(|error| error.to_string()))
+                    .map(|text| text.parse::<Sex>())
                     .transpose()
                     .map_err(Failure::bad_request)?;
             }
