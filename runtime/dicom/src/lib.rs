@@ -8,14 +8,18 @@
 //! 4. [`Scan::load`] and [`Stack::load`] decode the pixels.
 //!
 //! Only the first and last step touch files, and what passes between the steps is serialisable.
+//!
+//! [`write`](mod@write) makes the result objects, [`net`] receives, sends and queries, and [`limits`] bounds it all.
 
 mod error;
 pub mod limits;
+pub mod net;
 mod pixels;
 mod read;
 mod select;
 mod series;
 mod stack;
+pub mod write;
 
 pub use error::{Error, Reason};
 pub use pixels::Image;

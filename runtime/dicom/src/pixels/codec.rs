@@ -4,6 +4,25 @@ use dicom_dictionary_std::uids;
 
 use super::{Layout, lossless_jpeg};
 use crate::Error;
+use crate::read::instance::BIG_ENDIAN;
+
+/// The transfer syntaxes that Sulcus reads and that keep every pixel.
+pub(crate) const LOSSLESS_SYNTAXES: [&str; 11] = [
+    uids::IMPLICIT_VR_LITTLE_ENDIAN,
+    uids::EXPLICIT_VR_LITTLE_ENDIAN,
+    uids::DEFLATED_EXPLICIT_VR_LITTLE_ENDIAN,
+    BIG_ENDIAN,
+    uids::RLE_LOSSLESS,
+    uids::JPEG_LOSSLESS,
+    uids::JPEG_LOSSLESS_SV1,
+    uids::JPEGLS_LOSSLESS,
+    uids::JPEG2000_LOSSLESS,
+    uids::HTJ2K_LOSSLESS,
+    uids::HTJ2K_LOSSLESS_RPCL,
+];
+/// The others that it reads.
+pub(crate) const LOSSY_SYNTAXES: [&str; 4] =
+    [uids::JPEG_BASELINE8_BIT, uids::JPEGLS_NEAR_LOSSLESS, uids::JPEG2000, uids::HTJ2K];
 
 /// The frame's samples, little-endian, as if it had never been compressed.
 pub(super) fn decode(layout: &Layout, data: &[u8]) -> Result<Vec<u8>, Error> {

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use sulcus_volume::Grid;
 use sulcus_volume::nifti::{self, Storage};
 
+pub(crate) use codec::{LOSSLESS_SYNTAXES, LOSSY_SYNTAXES};
 pub(crate) use layout::Layout;
 
 use crate::limits::{MAX_STACK_VOXELS, MAX_VOXELS};

@@ -43,6 +43,12 @@ impl Encoding {
     }
 }
 
+/// Whether an explicit element of this type gives its length in four bytes.
+pub(crate) fn has_long_length(vr: VR) -> bool {
+    use VR::{OB, OD, OF, OL, OV, OW, SQ, SV, UC, UN, UR, UT, UV};
+    matches!(vr, OB | OD | OF | OL | OV | OW | SQ | SV | UC | UN | UR | UT | UV)
+}
+
 /// Why a walk over elements ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Stop {
@@ -74,10 +80,9 @@ impl Prefix {
         };
         let tag = Tag(short(0), short(2));
         let vr = VR::from_binary([b[4], b[5]]).filter(|_| encoding != Encoding::Implicit && tag.0 != ITEM.0);
-        use VR::{OB, OD, OF, OL, OV, OW, SQ, SV, UC, UN, UR, UT, UV};
         let (length, size) = match vr {
             None => (long(4)?, 8),
-            Some(OB | OD | OF | OL | OV | OW | SQ | SV | UC | UN | UR | UT | UV) => (long(8)?, 12),
+            Some(vr) if has_long_length(vr) => (long(8)?, 12),
             Some(_) => (short(6).into(), 8),
         };
         Ok(Self { tag, vr, length: (length != UNDEFINED_LENGTH).then_some(length as usize), size })
@@ -100,7 +105,8 @@ impl<'a> Element<'a> {
         let body = &bytes[size..];
         let vr = vr.filter(|&vr| vr != VR::UN || encoding == Encoding::BigEndian && length.is_some());
         let encoding = match (tag, vr) {
-            (ITEM, _) => encoding.seen_in_item(body),
+            (ITEM, _) if encoding == Encoding::BigEndian => encoding,
+            (ITEM, _) => encoding.seen_in(body),
             (_, None) => Encoding::Implicit,
             _ => encoding,
         };
@@ -129,7 +135,7 @@ impl<'a> Element<'a> {
         Self { vr: self.vr.filter(|&vr| vr != VR::UN).or(Some(vr)), ..self }
     }
 
-    fn vr(&self) -> Option<VR> {
+    pub fn vr(&self) -> Option<VR> {
         self.vr.or_else(|| Some(StandardDataDictionary.by_tag(self.tag)?.vr().relaxed()))
     }
 
@@ -181,12 +187,6 @@ impl<'a> Element<'a> {
             Some(DataSet::parse(item.bytes, item.encoding, |_| false).0)
         };
         std::iter::from_fn(next).take(MAX_ELEMENTS)
-    }
-}
-
-impl Encoding {
-    fn seen_in_item(self, body: &[u8]) -> Self {
-        if self == Self::BigEndian { self } else { self.seen_in(body) }
     }
 }
 

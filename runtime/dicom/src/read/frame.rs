@@ -82,7 +82,7 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
-    fn read(attributes: &DataSet, vendor: Vendor) -> Self {
+    pub(super) fn read(attributes: &DataSet, vendor: Vendor) -> Self {
         let first = |tags: &[Tag]| tags.iter().find_map(|&tag| attributes.number(tag).filter(|&value| value > 0.0));
         let private = |owner, tag, vr| attributes.get(tag).filter(|_| vendor == owner).map(|e| e.or_vr(vr));
         let types = [tags::FRAME_TYPE, tags::IMAGE_TYPE].into_iter().find_map(|tag| attributes.get(tag));

@@ -85,6 +85,17 @@ impl<'a> Instance<'a> {
         Prefix::parse(&self.bytes[offset..], self.encoding).ok().filter(|prefix| prefix.tag.0 == tags::PIXEL_DATA.0)
     }
 
+    /// Why the attributes end too early, if they do. `top` is [`Self::attributes`].
+    pub fn fault(&self, top: &DataSet) -> Option<Error> {
+        let class = top.get(tags::SOP_CLASS_UID).map_or(self.storage_class.clone(), |uid| uid.ascii());
+        match self.stop {
+            _ if self.pixel_prefix().is_some() => None,
+            Stop::Malformed => Some(Error::corrupt("its attributes are malformed")),
+            Stop::End if !super::promises_pixels(top, &class) => None,
+            _ => Some(Error::Truncated),
+        }
+    }
+
     /// Copies the pixel data to `sink`. For encapsulated data, gives each item's length, the offset table first.
     pub fn copy_pixels(self, sink: &mut impl Write) -> Result<Option<Vec<usize>>, Error> {
         let prefix = self.pixel_prefix().ok_or(Error::Truncated)?;

@@ -17,13 +17,13 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use acquisition::Acquisition;
-use dataset::{DataSet, Stop};
+use dataset::DataSet;
 pub(crate) use frame::{Component, Frame, Plane};
 use instance::Instance;
 pub use source::Location;
 use source::Opener;
-pub(crate) use subject::Subject;
 pub use subject::{About, Sex};
+pub(crate) use subject::{Subject, date};
 
 use crate::pixels::Layout;
 use crate::select::Ruling;
@@ -72,12 +72,7 @@ impl Header {
         }
         let sop_class_uid = top.get(tags::SOP_CLASS_UID).map_or(instance.storage_class.clone(), |uid| uid.ascii());
         let pixels = instance.pixel_prefix();
-        let mut fault = match instance.stop {
-            _ if pixels.is_some() => None,
-            Stop::Malformed => Some(Error::corrupt("its attributes are malformed")),
-            Stop::End if !promises_pixels(&top, &sop_class_uid) => None,
-            _ => Some(Error::Truncated),
-        };
+        let mut fault = instance.fault(&top);
         if let Some(fault) = fault.as_ref().filter(|_| top.get(tags::SERIES_INSTANCE_UID).is_none()) {
             return Err(fault.clone());
         }
@@ -113,12 +108,17 @@ impl Header {
     }
 }
 
+/// The acquisition and the frame that a few attributes from a query describe.
+pub(crate) fn describe(attributes: &DataSet) -> (Acquisition, Frame) {
+    (Acquisition::read(attributes, &[]), Frame::read(attributes, acquisition::Vendor::Other))
+}
+
 /// Whether Sulcus wrote this object, so that reading it would start a loop.
 pub(crate) fn is_ours(attributes: &DataSet) -> bool {
     attributes.ascii(tags::MANUFACTURER) == MANUFACTURER && attributes.ascii(tags::MODALITY) != "MR"
 }
 
-fn promises_pixels(attributes: &DataSet, sop_class_uid: &str) -> bool {
+pub(crate) fn promises_pixels(attributes: &DataSet, sop_class_uid: &str) -> bool {
     [uids::MR_IMAGE_STORAGE, uids::ENHANCED_MR_IMAGE_STORAGE].contains(&sop_class_uid)
         || attributes.get(tags::BITS_ALLOCATED).is_some()
 }

@@ -59,7 +59,7 @@ impl About {
 }
 
 /// A date written YYYYMMDD.
-fn date(text: &str) -> Option<NaiveDate> {
+pub(crate) fn date(text: &str) -> Option<NaiveDate> {
     let number: u32 = text.parse().ok().filter(|_| text.len() == 8)?;
     NaiveDate::from_ymd_opt((number / 10_000) as i32, number / 100 % 100, number % 100)
 }
@@ -107,6 +107,10 @@ impl Subject {
 
     pub fn values(&self) -> impl Iterator<Item = (Tag, &[u8])> {
         Self::TAGS.into_iter().zip(self.0.iter().map(Vec::as_slice))
+    }
+
+    pub fn value(&self, tag: Tag) -> &[u8] {
+        self.values().find(|&(other, _)| other == tag).map_or(&[], |(_, value)| value)
     }
 
     /// Who the person is said to be: a correction of any of these makes a new result.

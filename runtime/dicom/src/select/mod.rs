@@ -14,6 +14,7 @@ pub use rules::Rules;
 pub(crate) use rules::Ruling;
 use weighting::Evidence;
 
+use crate::read::dataset::DataSet;
 use crate::{About, Error, Header, Location, Reason, Series, Stack, opaque_name};
 
 /// A stack acquired more often than this is a time series.
@@ -183,6 +184,19 @@ fn choose(stack: &Stack) -> Result<String, Reason> {
         return Err(not_t1("it is a 2D acquisition"));
     }
     Ok(evidence.findings(true))
+}
+
+/// Whether a series is worth fetching, from the few attributes that an archive returns. Doubt says yes.
+///
+/// Until `instance_seen`, a name must be so far against T1 that no timing could outweigh it.
+pub(crate) fn could_be_t1(attributes: &DataSet, instance_seen: bool, rules: &Rules) -> bool {
+    let (acquisition, frame) = crate::read::describe(attributes);
+    match rules.apply_where_known(attributes) {
+        Some(ruling) => matches!(ruling, Ruling::Include(_)),
+        None if !["MR", ""].contains(&acquisition.modality.as_str()) => false,
+        None if acquisition.three_dimensional == Some(false) => false,
+        None => Evidence::weigh(&acquisition, &frame, None).points() >= if instance_seen { 0 } else { -6 },
+    }
 }
 
 /// Why an instance is none of Sulcus's business, whatever its images show.

@@ -31,9 +31,16 @@ pub(crate) enum Ruling {
 }
 
 impl Rules {
-    /// Whether a series that the built-in choice would skip can be chosen.
-    pub fn can_include(&self) -> bool {
-        !self.include.is_empty()
+    /// As [`Self::apply`], with only the rules whose attributes are all there, since an archive returns few.
+    pub(crate) fn apply_where_known(&self, attributes: &DataSet) -> Option<Ruling> {
+        let known = |rules: &[Rule]| {
+            rules
+                .iter()
+                .filter(|rule| rule.0.iter().all(|(_, tag, _)| attributes.get(*tag).is_some()))
+                .cloned()
+                .collect()
+        };
+        Self { include: known(&self.include), exclude: known(&self.exclude) }.apply(attributes)
     }
 
     pub(crate) fn apply(&self, attributes: &DataSet) -> Option<Ruling> {

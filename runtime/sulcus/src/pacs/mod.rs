@@ -1,74 +1,66 @@
-//! The DICOM node, deliveries, `sulcus pull` and `sulcus select`.
+//! Sulcus as a DICOM node.
+//!
+//! - In: [`listener`] takes C-STORE, [`stow`](mod@stow) takes STOW-RS, and [`pull`](mod@pull) fetches from an archive.
+//! - Out: [`objects`] writes the structured report and its [`summary`] picture, [`outbox`] remembers what each
+//!   [`destination`] is owed, and [`web`] and [`webhook`] speak HTTP to them.
+//! - [`select`](mod@select) is the dry run of T1 selection.
 
-use std::path::Path;
-use std::process::ExitCode;
+mod destination;
+mod listener;
+mod objects;
+mod outbox;
+mod pull;
+mod select;
+mod settings;
+mod stow;
+mod summary;
+mod tls;
+mod web;
+mod webhook;
 
-use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
-use sulcus_vbm::Maps;
+use anyhow::Result;
+use tokio::task::{JoinHandle, JoinSet};
+
+pub use objects::write_objects;
+pub use outbox::{after_result, is_pending, owed};
+pub use pull::{PullArgs, pull};
+pub use select::{SelectArgs, select};
+pub use settings::{ServeArgs, Settings};
+pub use stow::stow;
 
 use crate::config::{Check, Config};
 use crate::daemon::Daemon;
-use crate::record::Record;
-
-/// The `[pacs]` table.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    pub select: sulcus_dicom::Rules,
-}
-
-/// The DICOM arguments of `serve`.
-#[derive(clap::Args)]
-#[group(id = "pacs")]
-pub struct ServeArgs {}
-
-impl ServeArgs {
-    pub fn apply(self, _settings: &mut Settings) {}
-}
-
-#[derive(clap::Args)]
-pub struct PullArgs {}
-
-pub fn pull(_args: PullArgs) -> Result<ExitCode> {
-    bail!("not built yet")
-}
-
-#[derive(clap::Args)]
-pub struct SelectArgs {}
-
-pub fn select(_args: SelectArgs) -> Result<ExitCode> {
-    bail!("not built yet")
-}
+use destination::Destination;
 
 /// Binds, then returns the task that listens and delivers until the daemon stops.
-pub async fn start(_daemon: Daemon) -> Result<tokio::task::JoinHandle<()>> {
-    Ok(tokio::spawn(async {}))
+pub async fn start(daemon: Daemon) -> Result<JoinHandle<()>> {
+    let settings = &daemon.config().pacs;
+    let mut tasks = JoinSet::new();
+    if let Some(address) = settings.listen {
+        tasks.spawn(listener::start(address, daemon.clone()).await?);
+    }
+    for destination in Destination::all(settings) {
+        tasks.spawn(outbox::deliver(destination.connect(settings)?, outbox::Outbox::of(daemon.config(), &destination), daemon.clone()));
+    }
+    Ok(tokio::spawn(async { _ = tasks.join_all().await }))
 }
 
-/// Writes a scored series' result objects. `scan` is `None` when stored maps are scored again.
-/// `earlier` is the folder of the result that this one replaces.
-pub fn write_objects(
-    _config: &Config,
-    _record: &Record,
-    _maps: &Maps,
-    _scan: Option<&sulcus_dicom::Scan>,
-    _earlier: Option<&Path>,
-    _folder: &Path,
-) -> Result<()> {
-    Ok(())
-}
-
-/// Called once a result is published and before its job leaves the queue, so after a crash it may be called twice.
-pub fn after_result(_daemon: &Daemon, _record: &Record) -> Result<()> {
-    Ok(())
-}
-
-/// Whether a delivery of this result is still owed.
-pub fn is_pending(_daemon: &Daemon, _id: &str) -> bool {
-    false
-}
-
-pub fn doctor(_config: &Config) -> Vec<Check> {
-    Vec::new()
+/// Checks the listener's settings, and calls each destination.
+pub fn doctor(config: &Config) -> Vec<Check> {
+    let settings = &config.pacs;
+    let listener = settings.listen.map(|address| Check {
+        subject: "DICOM listener".into(),
+        outcome: listener::server(settings, address).map(|_| {
+            let callers = if settings.allow.is_empty() { "this machine".into() } else { format!("{} on the allow-list", settings.allow.len()) };
+            let protection = if settings.certificate.is_some() { "with" } else { "without" };
+            format!("{} on {address}, {protection} TLS, for {callers}", settings.ae_title.0)
+        }),
+    });
+    let destinations = Destination::all(settings).into_iter().map(|destination| Check {
+        subject: format!("Destination {destination}"),
+        outcome: destination.connect(settings).and_then(|courier| courier.probe()).map(|found| {
+            format!("{found}; deliveries owed: {}", outbox::Outbox::of(config, &destination).owed().len())
+        }),
+    });
+    listener.into_iter().chain(destinations).collect()
 }
