@@ -19,6 +19,8 @@ mod read;
 mod select;
 mod series;
 mod stack;
+#[cfg(test)]
+mod tests;
 pub mod write;
 
 pub use error::{Error, Reason};

@@ -8,94 +8,20 @@ use crate::read::{Acquisition, Component, Frame};
 /// The longitudinal relaxation time of brain tissue, roughly, at 1.5 to 3 T.
 const BRAIN_T1_MS: f64 = 1200.0;
 
-/// A word matches whole, or as a prefix where it ends in `*`, or anywhere where it also starts with one.
-type Words = &'static [&'static str];
+/// Words with spaces between them. Each matches a whole word, and `*` at either end stands for any more letters.
+type Words = &'static str;
 
-const T1_NAMES: Words =
-    &["t1*", "*3dt1*", "st1*", "*mprage*", "rage", "*bravo*", "*spgr*", "*tfe*", "tfl*", "flash*", "uni", "mdeft"];
-const OTHER_CONTRAST_NAMES: Words = &[
-    "t2*", "*3dt2*", "pd", "pdw", "mtw", "dir", "stir", "dwi*", "dti*", "diff*", "bold", "*fmri*", "asl", "pcasl",
-    "perf*", "swi*", "swan", "qsm", "ciss", "fiesta*", "fgatir", "wmn*",
-];
-const NOT_ANATOMY_NAMES: Words = &[
-    "*scout*",
-    "loc",
-    "localizer*",
-    "localiser*",
-    "survey",
-    "smartbrain",
-    "calibration",
-    "setter",
-    "vnav*",
-    "b0",
-    "b1",
-    "map",
-    "maps",
-    "mapping",
-    "*fieldmap*",
-    "fmap",
-    "t1map*",
-    "b0map*",
-    "b1map*",
-    "r1",
-    "adc",
-    "mip",
-    "sub",
-    "subtraction",
-    "inv1",
-    "inv2",
-    "tof*",
-    "mra",
-    "mrv",
-    "angio*",
-];
-const NOT_ANATOMY_KINDS: Words = &[
-    "localizer",
-    "map",
-    "t1map",
-    "adc",
-    "fa",
-    "tracew",
-    "diffusion",
-    "perfusion",
-    "asl",
-    "fmri",
-    "mosaic",
-    "mip",
-    "mnip",
-    "minip",
-    "projection",
-    "pjn",
-    "sub",
-    "subtraction",
-    "swi",
-    "screen",
-    "velocity",
-    "fat",
-    "div",
-];
-const T1_SEQUENCES: Words = &["tfl3d*", "efgre3d*", "bravo*", "*mprage*", "t1tfe", "t1ffe", "*spgr*"];
-const OTHER_SEQUENCES: Words = &["ep*", "swi*", "ci3d*", "tfi*", "fl3d1r*", "fm2d*", "*tof*", "*fiesta*", "b", "t2*"];
-const OTHER_BODY_PARTS: Words = &[
-    "*spine",
-    "abdomen*",
-    "liver",
-    "pelvis",
-    "prostate",
-    "breast",
-    "chest",
-    "heart",
-    "kidney",
-    "knee",
-    "hip",
-    "shoulder",
-    "ankle",
-    "foot",
-    "wrist",
-    "hand",
-    "elbow",
-    "extremity",
-];
+const T1_NAMES: Words = "t1* *3dt1* st1* *mprage* rage *bravo* *spgr* *tfe* tfl* flash* uni mdeft";
+const OTHER_CONTRAST_NAMES: Words =
+    "t2* *3dt2* pd pdw mtw dir stir dwi* dti* diff* bold *fmri* asl pcasl perf* swi* swan qsm ciss fiesta* fgatir wmn*";
+const NOT_ANATOMY_NAMES: Words = "*scout* loc localizer* localiser* survey smartbrain calibration setter b0 b1 map maps \
+    *fieldmap* fmap t1map* b0map* b1map* adc mip subtract* inv1 inv2 tof* mra mrv angio*";
+const NOT_ANATOMY_KINDS: Words = "localizer map t1map adc fa tracew diffusion perfusion asl fmri mosaic mip mnip minip \
+    projection pjn sub subtraction swi screen velocity fat div";
+const T1_SEQUENCES: Words = "tfl3d* efgre3d* bravo* *mprage* t1tfe t1ffe *spgr*";
+const OTHER_SEQUENCES: Words = "ep* swi* ci3d* tfi* fl3d1r* fm2d* *tof* *fiesta* b t2*";
+const OTHER_BODY_PARTS: Words = "*spine abdomen* liver pelvis prostate breast chest heart kidney knee hip shoulder ankle \
+    foot wrist hand elbow extremity";
 
 /// The first word of `text` that is one of `words`.
 pub(super) fn find(text: &str, words: Words) -> Option<String> {
@@ -107,7 +33,7 @@ pub(super) fn find(text: &str, words: Words) -> Option<String> {
     };
     let text = text.to_lowercase();
     let mut found = text.split(|c: char| !c.is_alphanumeric());
-    found.find(|word| words.iter().any(|pattern| matches(word, pattern))).map(String::from)
+    found.find(|word| words.split(' ').any(|pattern| matches(word, pattern))).map(String::from)
 }
 
 /// Findings, each with its points: positive for T1, negative against.
@@ -118,7 +44,7 @@ impl Evidence {
     /// `frame` stands for all slices of a stack, whose voxels are at most `coarsest_mm` long.
     pub fn weigh(acquisition: &Acquisition, frame: &Frame, coarsest_mm: Option<f64>) -> Self {
         let mut evidence = Self::of_names(acquisition);
-        let uniform = frame.is_of_kind("UNI") || find(&acquisition.name, &["uni", "unit1", "uniden"]).is_some();
+        let uniform = frame.is_of_kind("UNI") || find(&acquisition.name, "uni unit1 uniden").is_some();
         if uniform && acquisition.repetition_ms.is_none_or(|ms| ms > 3000.0) {
             evidence.add(4, "it is the uniform image of an MP2RAGE");
         } else if let Some((points, finding)) = timing(acquisition, frame, coarsest_mm) {
@@ -155,11 +81,14 @@ impl Evidence {
     /// What the names of the series and its sequence say, which is all that a query to a PACS can learn.
     pub fn of_names(acquisition: &Acquisition) -> Self {
         let mut evidence = Self::default();
-        let name = |words| find(&acquisition.name, words);
+        let plain = acquisition.name.to_lowercase().replace(['_', '-'], " ").replace("t1 map", "t1map");
+        // At the end of a name SUB is a subtraction, and elsewhere a subject.
+        let plain = plain.strip_suffix(" sub").map_or(plain.clone(), |rest| format!("{rest} subtraction"));
+        let name = |words| find(&plain, words);
         let t1 = name(T1_NAMES);
         if let Some(word) = name(NOT_ANATOMY_NAMES) {
             evidence.add(-8, format!("its name says \"{word}\""));
-        } else if let Some(word) = name(OTHER_CONTRAST_NAMES).or(name(&["*flair*"]).filter(|_| t1.is_none())) {
+        } else if let Some(word) = name(OTHER_CONTRAST_NAMES).or(name("*flair*").filter(|_| t1.is_none())) {
             evidence.add(if t1.is_some() { -2 } else { -5 }, format!("its name says \"{word}\""));
         } else if let Some(word) = t1 {
             evidence.add(2, format!("its name says \"{word}\""));
@@ -201,6 +130,7 @@ fn timing(acquisition: &Acquisition, frame: &Frame, coarsest_mm: Option<f64>) ->
         _ if echo > 35.0 => (-8, "its long echo time gives T2 weighting"),
         Some(1600.0..) => (-8, "its inversion time is too long for T1 weighting"),
         Some(..280.0) => (-6, "its inversion time is too short for T1 weighting"),
+        Some(..550.0) if !spin_echo && repetition >= 2800.0 => (-6, "its inversion time nulls white matter"),
         Some(_) if spin_echo => (2, "it is an inversion-recovery spin echo"),
         None if spin_echo && repetition <= 1000.0 => (2, "it is a spin echo with short times"),
         None if spin_echo => (-6, "its long repetition time gives proton-density weighting"),

@@ -63,7 +63,8 @@ pub(super) fn valid_or_empty(tag: Tag, value: &[u8]) -> &[u8] {
         tags::PATIENT_SEX => matches!(value, b"F" | b"M" | b"O"),
         tags::STUDY_TIME => {
             let (clock, fraction) = value.split_at(value.len().min(6));
-            let in_range = clock.chunks(2).zip([b"23", b"59", b"60"]).all(|(two, most)| two.len() == 2 && two <= &most[..]);
+            let in_range =
+                clock.chunks(2).zip([b"23", b"59", b"60"]).all(|(two, most)| two.len() == 2 && two <= &most[..]);
             let fraction_fits = matches!(fraction, [b'.', part @ ..] if (1..=6).contains(&part.len()) && digits(part));
             digits(clock) && in_range && (fraction.is_empty() || fraction_fits)
         }
