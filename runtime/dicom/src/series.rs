@@ -93,7 +93,8 @@ fn one_copy_each(headers: Vec<Header>) -> Vec<Header> {
     for header in headers {
         if header.fault.is_none() || !whole.contains(&header.sop_instance_uid) {
             let first = header.frames.first();
-            let slice = first.map(|frame| (place(frame), frame.echo_number, frame.counters, frame.kind.clone()));
+            let echo = |frame: &Frame| (frame.echo_number, frame.echo_ms.map(f64::to_bits));
+            let slice = first.map(|frame| (place(frame), echo(frame), frame.counters, frame.kind.clone()));
             copies.insert((header.instance_number, header.sop_instance_uid.clone(), slice), header);
         }
     }

@@ -161,28 +161,13 @@ fn contrast(volume: &Stack) -> Contrast {
         .skip(1)
         .any(|after| after.trim_start().strip_prefix('c').is_some_and(|rest| !rest.starts_with(char::is_alphabetic)));
     let says = |words| find(&name, words).is_some();
-    let before = says(&[
-        "pre", "pregad*", "pregd", "precon*", "wo", "without", "non", "noncon*", "no", "nativ*", "sans", "ohne",
-    ]);
-    let after = plus_c
-        || says(&[
-            "gd",
-            "gad",
-            "gado*",
-            "gadavist",
-            "dotarem",
-            "km",
-            "ce",
-            "contrast*",
-            "postgad*",
-            "postgd",
-            "postcon*",
-        ]);
+    let before = says("pre pregad* pregd precon* wo without non noncon* no nativ* sans ohne");
+    let after = plus_c || says("gd gad gado* gadavist dotarem km ce contrast* postgad* postgd postcon*");
     match (acquisition.contrast_agent, before) {
         (true, false) => Contrast::Given,
         (true, true) => Contrast::Possible,
         (false, false) if after => Contrast::Given,
-        (false, false) if says(&["post"]) => Contrast::Possible,
+        (false, false) if says("post") => Contrast::Possible,
         _ => Contrast::None,
     }
 }

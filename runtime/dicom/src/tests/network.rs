@@ -44,8 +44,9 @@ pub(super) fn serve(allow: &[&str], associations: usize, shelf: &Shelf) -> u16 {
 }
 
 pub(super) fn client(title: &str, called: &str, port: u16) -> Client {
-    let tls =
-        rustls::ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth();
+    let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let tls = tls.with_safe_default_protocol_versions().unwrap().with_root_certificates(rustls::RootCertStore::empty());
+    let tls = tls.with_no_client_auth();
     Client {
         title: title.parse().unwrap(),
         remote: format!("{called}@127.0.0.1:{port}").parse().unwrap(),

@@ -249,8 +249,7 @@ impl Write for Chunks {
 }
 
 async fn stow(State(daemon): State<Daemon>, study: Option<Path<String>>, headers: HeaderMap, body: Body) -> Response {
-    _ = (daemon, study, headers, body);
-    StatusCode::NOT_IMPLEMENTED.into_response()
+    crate::pacs::stow(daemon, study.map(|study| study.0), &headers, body).await
 }
 
 #[cfg(test)]

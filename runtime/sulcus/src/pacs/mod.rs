@@ -40,7 +40,11 @@ pub async fn start(daemon: Daemon) -> Result<JoinHandle<()>> {
         tasks.spawn(listener::start(address, daemon.clone()).await?);
     }
     for destination in Destination::all(settings) {
-        tasks.spawn(outbox::deliver(destination.connect(settings)?, outbox::Outbox::of(daemon.config(), &destination), daemon.clone()));
+        tasks.spawn(outbox::deliver(
+            destination.connect(settings)?,
+            outbox::Outbox::of(daemon.config(), &destination),
+            daemon.clone(),
+        ));
     }
     Ok(tokio::spawn(async { _ = tasks.join_all().await }))
 }
@@ -51,7 +55,11 @@ pub fn doctor(config: &Config) -> Vec<Check> {
     let listener = settings.listen.map(|address| Check {
         subject: "DICOM listener".into(),
         outcome: listener::server(settings, address).map(|_| {
-            let callers = if settings.allow.is_empty() { "this machine".into() } else { format!("{} on the allow-list", settings.allow.len()) };
+            let callers = if settings.allow.is_empty() {
+                "this machine".into()
+            } else {
+                format!("{} on the allow-list", settings.allow.len())
+            };
             let protection = if settings.certificate.is_some() { "with" } else { "without" };
             format!("{} on {address}, {protection} TLS, for {callers}", settings.ae_title.0)
         }),

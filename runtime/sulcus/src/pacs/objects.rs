@@ -44,11 +44,13 @@ pub fn write_objects(
 ) -> Result<()> {
     let earlier = earlier.and_then(|folder| Some((Earlier::read(&fs::read(folder.join(REPORT)).ok()?).ok()?, folder)));
     let source = scan.map(Source::from).or_else(|| Some(earlier.as_ref()?.0.source.clone()));
-    let source = source.context("the earlier report.dcm, which names the patient and the study, is missing or damaged")?;
+    let source =
+        source.context("the earlier report.dcm, which names the patient and the study, is missing or damaged")?;
 
     let plugins = shareable(record, &config.pacs);
     let objects = Objects::new(&source, &content(record, &plugins), earlier.as_ref().map(|(earlier, _)| earlier));
-    if let Some((_, kept)) = earlier.as_ref().filter(|(_, kept)| objects.are_unchanged() && kept.join(SUMMARY).exists()) {
+    if let Some((_, kept)) = earlier.as_ref().filter(|(_, kept)| objects.are_unchanged() && kept.join(SUMMARY).exists())
+    {
         return Ok(FILE_NAMES.iter().try_for_each(|name| fs::write(folder.join(name), fs::read(kept.join(name))?))?);
     }
     let drawn = summary::draw(record, &plugins, maps);
@@ -59,7 +61,8 @@ pub fn write_objects(
 
 /// The plugins' results that may leave this machine.
 pub(super) fn shareable(record: &Record, settings: &Settings) -> BTreeMap<String, PluginResult> {
-    let share = |result: &PluginResult| if settings.send_sensitive { Some(result.clone()) } else { result.without_sensitive() };
+    let share =
+        |result: &PluginResult| if settings.send_sensitive { Some(result.clone()) } else { result.without_sensitive() };
     record.plugins.iter().filter_map(|(name, result)| Some((name.clone(), share(result)?))).collect()
 }
 
@@ -70,7 +73,8 @@ pub(super) fn cautions(record: &Record) -> impl Iterator<Item = String> {
 }
 
 fn content(record: &Record, plugins: &BTreeMap<String, PluginResult>) -> Content {
-    let tissues = record.volumes_ml.iter().flat_map(|ml| [("gm", Some(ml.gm)), ("wm", ml.wm), ("csf", ml.csf), ("tiv", ml.tiv)]);
+    let tissues =
+        record.volumes_ml.iter().flat_map(|ml| [("gm", Some(ml.gm)), ("wm", ml.wm), ("csf", ml.csf), ("tiv", ml.tiv)]);
     let tissues = tissues.filter_map(|(name, ml)| Some(volume(name, &Region { ml: ml?, z: None })));
     let regions = record.regions.iter().map(|(name, region)| volume(name, region));
     let norms = record.provenance.norms.iter().map(|name| format!("Z-scores are against these norms: {name}."));
@@ -82,9 +86,11 @@ fn content(record: &Record, plugins: &BTreeMap<String, PluginResult>) -> Content
 
 fn volume(name: &str, region: &Region) -> Group {
     let sides = [("_left", "7771000", "Left"), ("_right", "24028007", "Right")];
-    let sided = sides.iter().find_map(|(end, code, meaning)| Some((name.strip_suffix(end)?, Code::new(code, "SCT", meaning))));
+    let sided =
+        sides.iter().find_map(|(end, code, meaning)| Some((name.strip_suffix(end)?, Code::new(code, "SCT", meaning))));
     let (structure, side) = sided.map_or((name, None), |(structure, side)| (structure, Some(side)));
-    let site = SITES.iter().find(|(known, ..)| *known == structure).map(|(_, code, meaning)| Code::new(code, "SCT", meaning));
+    let site =
+        SITES.iter().find(|(known, ..)| *known == structure).map(|(_, code, meaning)| Code::new(code, "SCT", meaning));
     let ml = Entry::Number(Code::new("118565006", "SCT", "Volume"), region.ml, Code::unit(Some("ml")));
     let z = region.z.map(|z| Entry::Number(Code::new("113071", "DCM", "Z-score"), z, Code::unit(None)));
     Group {
@@ -106,11 +112,14 @@ fn plugin(name: &str, result: &PluginResult) -> Group {
         (Code::own("threshold", "Threshold"), result.threshold, unit),
         (Code::own("screening", "Screening threshold"), result.screening_threshold, unit),
     ];
-    let numbers = numbers.into_iter().filter_map(|(name, value, unit)| Some(Entry::Number(name, value?, Code::unit(unit))));
+    let numbers =
+        numbers.into_iter().filter_map(|(name, value, unit)| Some(Entry::Number(name, value?, Code::unit(unit))));
     let findings = result.findings.iter().map(|finding| match finding.value {
-        Some(value) => {
-            Entry::Number(own(&format!("finding.{}", finding.name), &finding.text), value, Code::unit(finding.unit.as_deref()))
-        }
+        Some(value) => Entry::Number(
+            own(&format!("finding.{}", finding.name), &finding.text),
+            value,
+            Code::unit(finding.unit.as_deref()),
+        ),
         None => Entry::Text(Code::new("121071", "DCM", "Finding"), finding.text.clone()),
     });
     let absent = (result.status != Status::Done).then(|| {

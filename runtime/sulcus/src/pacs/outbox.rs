@@ -84,7 +84,11 @@ impl Outbox {
 
     fn settle(&self, delivery: &Delivery) -> io::Result<()> {
         let _held = FILES.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.read(&delivery.id).as_ref() == Some(delivery) { fs::remove_file(self.path(&delivery.id)) } else { Ok(()) }
+        if self.read(&delivery.id).as_ref() == Some(delivery) {
+            fs::remove_file(self.path(&delivery.id))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -110,7 +114,8 @@ pub fn owed(config: &Config) -> Vec<Delivery> {
 
 /// Empties one outbox, again and again, until the daemon stops.
 pub(super) async fn deliver(courier: Courier, outbox: Outbox, daemon: Daemon) {
-    let mut rounds = Rounds { courier, outbox, daemon: daemon.clone(), outage: Backoff::default(), refused: HashMap::new() };
+    let mut rounds =
+        Rounds { courier, outbox, daemon: daemon.clone(), outage: Backoff::default(), refused: HashMap::new() };
     loop {
         let added = ADDED.notified();
         let Ok((again, next)) = tokio::task::spawn_blocking(move || (rounds.run(), rounds)).await else { return };

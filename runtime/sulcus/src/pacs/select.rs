@@ -28,7 +28,9 @@ pub fn select(args: SelectArgs) -> Result<ExitCode> {
         input.metadata().with_context(|| WrongCall(format!("cannot read {}", input.display())))?;
         for entry in walkdir::WalkDir::new(input).follow_links(true).sort_by_file_name() {
             match entry {
-                Ok(entry) if entry.file_type().is_file() => files.push((entry.metadata()?.modified()?, entry.into_path())),
+                Ok(entry) if entry.file_type().is_file() => {
+                    files.push((entry.metadata()?.modified()?, entry.into_path()))
+                }
                 Ok(_) => {}
                 Err(error) => writeln!(out, "unreadable  {error}\n")?,
             }
@@ -49,7 +51,11 @@ pub fn select(args: SelectArgs) -> Result<ExitCode> {
     scans.sort_by_cached_key(|scan| (scan.about.study_uid.clone(), scan.about.series_number));
     scans.iter().try_for_each(|scan| describe(scan, &mut out))?;
     let chosen = scans.iter().filter(|scan| matches!(scan.verdict, Verdict::Score { .. })).count();
-    writeln!(out, "{chosen} of {} would go on to quality control and scoring. Files that are not DICOM: {ignored}.", scans.len())?;
+    writeln!(
+        out,
+        "{chosen} of {} would go on to quality control and scoring. Files that are not DICOM: {ignored}.",
+        scans.len()
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 

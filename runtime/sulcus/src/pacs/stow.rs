@@ -2,10 +2,10 @@
 
 use std::io::{self, Read};
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, BodyDataStream, Bytes};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use http_body_util::BodyExt;
+use futures_util::StreamExt;
 use maud::{PreEscaped, html};
 use serde_json::{Value, json};
 use sulcus_dicom::limits::MAX_SERIES_FILES;
@@ -29,24 +29,34 @@ pub async fn stow(daemon: Daemon, study: Option<String>, headers: &HeaderMap, bo
     let boundary = match (media_type.as_str(), parameter(content_type, "boundary")) {
         (DICOM, _) => None,
         ("multipart/related", Some(boundary)) if holds_dicom => Some(boundary.to_owned()),
-        ("multipart/related", None) => return (StatusCode::BAD_REQUEST, "The Content-Type has no boundary.\n").into_response(),
+        ("multipart/related", None) => {
+            return (StatusCode::BAD_REQUEST, "The Content-Type has no boundary.\n").into_response();
+        }
         _ => {
             let message = "Send multipart/related; type=\"application/dicom\".\n";
             return (StatusCode::UNSUPPORTED_MEDIA_TYPE, message).into_response();
         }
     };
 
-    let body = Blocking { body, unread: Bytes::new(), runtime: Handle::current() };
-    let outcome = tokio::task::spawn_blocking(move || store(&daemon, study.as_deref(), boundary.as_deref(), body)).await;
+    let body = Blocking { body: body.into_data_stream(), unread: Bytes::new(), runtime: Handle::current() };
+    let outcome =
+        tokio::task::spawn_blocking(move || store(&daemon, study.as_deref(), boundary.as_deref(), body)).await;
     match outcome {
-        Ok(Ok(instances)) if instances.is_empty() => (StatusCode::BAD_REQUEST, "The body has no parts.\n").into_response(),
+        Ok(Ok(instances)) if instances.is_empty() => {
+            (StatusCode::BAD_REQUEST, "The body has no parts.\n").into_response()
+        }
         Ok(Ok(instances)) => answer(&instances, accept.contains(XML) && !accept.contains(JSON)),
         Ok(Err(error)) => (StatusCode::BAD_REQUEST, format!("The request is not whole: {error}.\n")).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
-fn store(daemon: &Daemon, study: Option<&str>, boundary: Option<&str>, mut body: Blocking) -> io::Result<Vec<Received>> {
+fn store(
+    daemon: &Daemon,
+    study: Option<&str>,
+    boundary: Option<&str>,
+    mut body: Blocking,
+) -> io::Result<Vec<Received>> {
     let sender = daemon.sender();
     let fits = |found: &Received| study.is_none_or(|uid| uid == found.study_uid);
     let Some(boundary) = boundary else {
@@ -127,15 +137,14 @@ fn native_xml(attributes: &Value) -> PreEscaped<String> {
 
 /// A request's body, for a thread that may block.
 struct Blocking {
-    body: Body,
+    body: BodyDataStream,
     unread: Bytes,
     runtime: Handle,
 }
 
 impl Blocking {
     fn next_chunk(&mut self) -> io::Result<Option<Bytes>> {
-        let frame = self.runtime.block_on(self.body.frame()).transpose().map_err(io::Error::other)?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+        self.runtime.block_on(self.body.next()).transpose().map_err(io::Error::other)
     }
 }
 

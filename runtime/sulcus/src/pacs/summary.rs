@@ -92,7 +92,13 @@ fn score(column: &mut Column, name: &str, result: &PluginResult) {
     if let Some((score, threshold)) = result.score.zip(result.threshold) {
         let top = column.skip(22);
         column.gauge([0, top + 3], FIGURES_PX - 190, [0.0, threshold], score, colour);
-        column.picture.text(FIGURES_PX - 170, top + 3, &format!("threshold {}", number(threshold)), TextSize::Size16, GREY);
+        column.picture.text(
+            FIGURES_PX - 170,
+            top + 3,
+            &format!("threshold {}", number(threshold)),
+            TextSize::Size16,
+            GREY,
+        );
     }
     if let Some(reason) = result.reason.as_ref().filter(|_| result.status == Status::NotApplicable) {
         column.text(&reason.message, TextSize::Size16, GREY);
@@ -124,7 +130,11 @@ fn medial_temporal(column: &mut Column, regions: &BTreeMap<String, Region>) {
         }
     }
     column.skip(6);
-    column.text(&format!("z: standard deviations from the norm. The light band is -{USUAL_Z} to +{USUAL_Z}."), TextSize::Size16, GREY);
+    column.text(
+        &format!("z: standard deviations from the norm. The light band is -{USUAL_Z} to +{USUAL_Z}."),
+        TextSize::Size16,
+        GREY,
+    );
     column.skip(MARGIN_PX * 2 / 3);
 }
 

@@ -32,8 +32,7 @@ pub(super) fn agent(settings: &Settings) -> Result<Agent> {
         Some(path) => RootCerts::from(tls::certificates(path)?.iter().map(|der| Certificate::from_der(der).to_owned())),
         None => RootCerts::WebPki,
     };
-    let provider = rustls::crypto::aws_lc_rs::default_provider();
-    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider.into());
+    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(tls::provider());
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .proxy(None)
@@ -73,7 +72,9 @@ impl Service {
         let authorization = credential.map(|credential| {
             let path = &credential.authorization_file;
             let value = HeaderValue::try_from(secret(path)?).ok().filter(|value| value.as_bytes().contains(&b' '));
-            value.with_context(|| format!("{} must hold one line such as `Bearer TOKEN` or `Basic BASE64`", path.display()))
+            value.with_context(|| {
+                format!("{} must hold one line such as `Bearer TOKEN` or `Basic BASE64`", path.display())
+            })
         });
         Ok(Self { agent: agent(settings)?, root, authorization: authorization.transpose()? })
     }
@@ -112,8 +113,12 @@ impl Service {
         let code = |tag: sulcus_dicom::net::Tag| format!("{:04X}{:04X}", tag.0, tag.1);
         let (path, keys) = match query.level {
             Level::Studies { .. } => ("studies".into(), query.keys()),
-            Level::Series { study_uid } | Level::OneSeries { study_uid, .. } => (format!("studies/{study_uid}/series"), vec![]),
-            Level::Instances { study_uid, series_uid } => (format!("studies/{study_uid}/series/{series_uid}/instances"), vec![]),
+            Level::Series { study_uid } | Level::OneSeries { study_uid, .. } => {
+                (format!("studies/{study_uid}/series"), vec![])
+            }
+            Level::Instances { study_uid, series_uid } => {
+                (format!("studies/{study_uid}/series/{series_uid}/instances"), vec![])
+            }
         };
         let (mut matches, mut last_page) = (Vec::new(), Vec::new());
         while matches.len() < limit {
@@ -124,8 +129,11 @@ impl Service {
                 .query_pairs([("offset", matches.len().to_string()), ("limit", page_size.to_string())]);
             let mut response = succeeded(request.call())?;
             let body = response.body_mut().read_to_vec()?;
-            let page: Vec<Value> =
-                if body.is_empty() { Vec::new() } else { serde_json::from_slice(&body).context("the answer is not DICOM JSON")? };
+            let page: Vec<Value> = if body.is_empty() {
+                Vec::new()
+            } else {
+                serde_json::from_slice(&body).context("the answer is not DICOM JSON")?
+            };
             // A server can cap a page without a warning, and one that ignores the offset repeats itself.
             if page.is_empty() || page == last_page {
                 break;

@@ -56,7 +56,8 @@ impl Hook {
 /// The record without what can name a patient: its paths, its series description and its reason's sentence.
 fn message(record: &Record, settings: &Settings) -> Value {
     let mut plugins = json!(shareable(record, settings));
-    for result in plugins.as_object_mut().into_iter().flat_map(|all| all.values_mut()).filter_map(Value::as_object_mut) {
+    for result in plugins.as_object_mut().into_iter().flat_map(|all| all.values_mut()).filter_map(Value::as_object_mut)
+    {
         result.shift_remove("card");
     }
     json!({

@@ -69,7 +69,9 @@ impl Archive {
                 format!("the archive must know {} as the address of a running `sulcus serve --dicom`", client.title)
             }),
             Self::Dimse(client, Some(landing)) => landing.gather(&name, stated_count, || {
-                client.retrieve(&query).with_context(|| format!("the archive must know {} as the address of --listen", client.title))
+                client
+                    .retrieve(&query)
+                    .with_context(|| format!("the archive must know {} as the address of --listen", client.title))
             }),
             Self::Web(service, landing) => {
                 landing.gather(&name, stated_count, || service.retrieve(study_uid, series_uid, landing))
@@ -116,7 +118,11 @@ impl Store for Landing {
         let folder = self.current.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let folder = folder.ok_or_else(|| Refusal::Failed("no series has been asked for".into()))?;
         let mut builder = tempfile::Builder::new();
-        builder.prefix("").suffix(".dcm").rand_bytes(12).permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        builder
+            .prefix("")
+            .suffix(".dcm")
+            .rand_bytes(12)
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         Ok(builder.tempfile_in(folder)?)
     }
 

@@ -66,14 +66,15 @@ pub struct PullArgs {
 }
 
 fn accession(text: &str) -> Result<String, &'static str> {
-    let plain = !text.trim().is_empty() && text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"*?\\".contains(&byte));
+    let plain =
+        !text.trim().is_empty() && text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"*?\\".contains(&byte));
     plain.then(|| text.trim().into()).ok_or("expected ASCII text without *, ? or \\, which would match other studies")
 }
 
 pub fn pull(args: PullArgs) -> Result<ExitCode> {
     let mut config = args.config.load()?;
     config.pacs.ae_title = args.ae_title.clone().map_or(config.pacs.ae_title, Text);
-    let dates = args.since.map(|since| [since, args.until.unwrap_or_else(|| jiff::Zoned::now().date())]);
+    let dates = args.since.map(|since| [since, args.until.unwrap_or_else(|| jiff::ZonedDateTime::now().date())]);
     ensure!(dates.is_none_or(|[since, until]| since <= until), WrongCall("--since is later than --until".into()));
     disk::keep_private(&config.storage);
 
@@ -91,8 +92,11 @@ pub fn pull(args: PullArgs) -> Result<ExitCode> {
 
     let Tally { studies, fetched, earlier, passed_over, failed, .. } = pull.tally;
     let verb = if args.dry_run { "to fetch" } else { "fetched" };
-    println!("Studies: {studies}. Series {verb}: {fetched}; fetched before: {earlier}; not T1: {passed_over}; failed: {failed}.");
-    outcome.with_context(|| format!("cannot pull from {}; the same command resumes where this one stopped", args.from))?;
+    println!(
+        "Studies: {studies}. Series {verb}: {fetched}; fetched before: {earlier}; not T1: {passed_over}; failed: {failed}."
+    );
+    outcome
+        .with_context(|| format!("cannot pull from {}; the same command resumes where this one stopped", args.from))?;
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -124,7 +128,8 @@ impl Pull<'_> {
 
     /// Works through a range of dates, the oldest first.
     fn studies(&mut self, dates: Option<[Date; 2]>, accession: &str) -> Result<()> {
-        let range = dates.map_or(String::new(), |dates| dates.map(|date| date.strftime("%Y%m%d").to_string()).join("-"));
+        let range =
+            dates.map_or(String::new(), |dates| dates.map(|date| date.strftime("%Y%m%d").to_string()).join("-"));
         let divisible = dates.filter(|[first, last]| first < last);
         let limit = if divisible.is_some() { TRUSTED_MATCHES } else { MOST_MATCHES };
         let studies = self.find(Level::Studies { dates: &range, accession }, limit)?;

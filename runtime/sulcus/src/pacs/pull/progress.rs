@@ -19,7 +19,8 @@ pub(super) struct Progress {
 
 impl Progress {
     pub fn open(state: &Path, archive: &Peer) -> Result<Self> {
-        let folder = disk::private_folder(state).with_context(|| format!("cannot make {}", state.display()))?.join("pull");
+        let folder =
+            disk::private_folder(state).with_context(|| format!("cannot make {}", state.display()))?.join("pull");
         fs::create_dir_all(&folder)?;
         let path = folder.join(sulcus_dicom::opaque_name([archive.to_string()]) + ".txt");
         let mut file = File::options().read(true).append(true).create(true).open(&path)?;
