@@ -49,6 +49,8 @@ pub enum Origin {
 pub struct Native {
     /// Grey matter, white matter and CSF: `c1` to `c3`.
     pub tissues: [Volume; 3],
+    /// Where each region of [`crate::atlas`] lies in the scan.
+    pub labels: Volume<u8>,
 }
 
 /// Tissue volumes. Finished maps tell only of grey matter.
@@ -62,13 +64,4 @@ pub struct TissueVolumes {
     pub csf: Option<f64>,
     /// Total intracranial volume.
     pub tiv: Option<f64>,
-}
-
-/// Named regions on SPM's grid.
-#[derive(Debug)]
-pub struct Atlas {
-    /// 0 outside every region; label `n` is `names[n - 1]`.
-    pub labels: Volume<u8, Template>,
-    /// The regions' names, as in [`Maps::regions_ml`].
-    pub names: Vec<String>,
 }

@@ -2,12 +2,16 @@
 //!
 //! - [`Point`], [`Affine`] and [`Grid`] carry their coordinate space in their type: [`Voxel`],
 //!   [`Scanner`] or [`Template`].
-//! - [`Volume`] is a grid with a value in each voxel.
+//! - [`Volume`] is a grid with a value in each voxel. It can be cropped, smoothed, shrunk and
+//!   resampled, and a [`Sampler`] reads between its voxels.
 //! - [`nifti`] reads and writes files.
 
+mod filter;
 mod geometry;
 pub mod nifti;
+mod sample;
 mod volume;
 
 pub use geometry::{Affine, Grid, Point, Scanner, Template, Voxel, spm_grid};
+pub use sample::{Blend, FastAffine, Sampler};
 pub use volume::{MAX_VOXELS, Volume};

@@ -58,6 +58,34 @@ impl<T: Copy + Send + Sync, S: Sync> Volume<T, S> {
         Volume::new(self.grid, self.data.par_iter().map(|&value| function(value)).collect())
     }
 
+    /// Combines two volumes on the same grid voxel by voxel, on all threads.
+    pub fn zip<U: Copy + Sync, V: Copy + Send + Sync>(
+        &self,
+        other: &Volume<U, S>,
+        function: impl Fn(T, U) -> V + Sync,
+    ) -> Volume<V, S> {
+        Volume::new(self.grid, self.data.par_iter().zip_eq(&other.data).map(|(&a, &b)| function(a, b)).collect())
+    }
+
+    /// The box of `dims` voxels that starts at `first`; zero where it overhangs.
+    pub fn window(&self, first: [isize; 3], dims: [usize; 3]) -> Self
+    where
+        T: Default,
+    {
+        let shift = Affine::new(Matrix3::identity(), first.map(|index| index as f64).into());
+        let mut out = Self::filled(Grid { dims, to_world: shift.then(&self.grid.to_world) }, T::default());
+        let [xs, ys, zs] = [0, 1, 2].map(|axis| {
+            let limit = |index: isize| index.clamp(0, self.grid.dims[axis] as isize) as usize;
+            limit(first[axis])..limit(first[axis] + dims[axis] as isize)
+        });
+        for (j, k) in zs.flat_map(|k| ys.clone().map(move |j| (j, k))).filter(|_| !xs.is_empty()) {
+            let source = [xs.start, j, k];
+            let target = out.grid.index([0, 1, 2].map(|axis| (source[axis] as isize - first[axis]) as usize));
+            out.data[target..][..xs.len()].copy_from_slice(&self.data[self.grid.index(source)..][..xs.len()]);
+        }
+        out
+    }
+
     /// The same values, declared to lie in space `R`.
     pub fn assume_space<R: Sync>(self) -> Volume<T, R> {
         Volume::new(self.grid.assume_space(), self.data)
@@ -95,5 +123,13 @@ impl<T: Copy + Send + Sync, S: Sync> Volume<T, S> {
         Self::from_fn(grid, |[i, j, k]| {
             self.data[(first + i as isize * strides[0] + j as isize * strides[1] + k as isize * strides[2]) as usize]
         })
+    }
+}
+
+impl<S> Volume<f32, S> {
+    /// The sum of the values times the volume of a voxel: the size of a tissue, from its fractions.
+    pub fn integral_ml(&self) -> f64 {
+        let rows = self.data.chunks(self.grid.dims[0]);
+        rows.map(|row| f64::from(row.iter().sum::<f32>())).sum::<f64>() * self.grid.voxel_ml()
     }
 }

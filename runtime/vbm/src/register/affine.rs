@@ -1,0 +1,121 @@
+//! Affine registration by Gauss-Newton steps on the correlation between a scan and a target.
+
+use nalgebra::{Matrix3, Matrix3x4, Rotation3, SMatrix, SVector, Vector3};
+use sulcus_volume::{Affine, Scanner, Template, Volume};
+
+/// The middle of the brain, about which steps turn and scale.
+const CENTRE_MM: [f32; 3] = [0.0, -18.0, 10.0];
+/// Gauss-Newton overestimates the curvature between two different heads, so its steps are lengthened.
+const STEP_GAIN: f64 = 1.6;
+
+/// A fit that leaves these sizes, relative to the template, has lost the head.
+const HEAD_SCALES: std::ops::Range<f64> = 0.6..1.25;
+
+/// What a fit may change.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freedom {
+    /// Position, rotation and size.
+    Similarity,
+    /// Also scale and shear along each axis.
+    Affine,
+}
+
+/// A map into the scan, and how well the scan then matches.
+#[derive(Clone, Copy)]
+pub struct Fit {
+    pub affine: Affine<Template, Scanner>,
+    pub correlation: f64,
+    /// The line that turns the scan's values into the target's.
+    pub gain: f32,
+    pub offset: f32,
+}
+
+/// Points of the template, with the values that a scan should have there.
+pub struct Landmarks {
+    /// Relative to [`CENTRE_MM`].
+    points: Vec<[f32; 3]>,
+    values: Vec<f32>,
+}
+
+impl Landmarks {
+    /// Every `stride`th voxel of an image, where `mask` is over a half.
+    pub fn new(image: &Volume<f32, Template>, mask: &Volume<f32, Template>, stride: usize) -> Self {
+        let ([nx, ny, nz], to_world) = (image.grid.dims, image.grid.to_world.fast());
+        let along = |n: usize| (0..n).step_by(stride);
+        let (points, values) = along(nz)
+            .flat_map(|k| along(ny).flat_map(move |j| along(nx).map(move |i| [i, j, k])))
+            .filter(|&voxel| mask.at(voxel) > 0.5)
+            .map(|voxel| {
+                let point = Vector3::from(to_world.of_voxel(voxel)) - Vector3::from(CENTRE_MM);
+                (<[f32; 3]>::from(point), image.at(voxel))
+            })
+            .unzip();
+        Self { points, values }
+    }
+
+    /// Improves on `start`.
+    pub fn fit(&self, scan: &Volume, start: Affine<Template, Scanner>, freedom: Freedom, steps: usize) -> Fit {
+        let centre = Affine::<Template, Template>::new(Matrix3::identity(), Vector3::from(CENTRE_MM).cast());
+        let (sampler, to_voxel) = (scan.sampler(), scan.grid.to_world.inverse());
+        let mut centred = centre.then(&start);
+        let mut best = Fit { affine: start, correlation: -1.0, gain: 1.0, offset: 0.0 };
+        for _ in 0..steps {
+            let to_scan = centred.then(&to_voxel);
+            let fast = to_scan.fast();
+            let (seen, slopes): (Vec<f32>, Vec<[f32; 3]>) =
+                self.points.iter().map(|&point| sampler.with_gradient(fast.apply(point))).unzip();
+            let line = crate::statistics::Line::through(&seen, &self.values);
+            if line.correlation > best.correlation {
+                let affine = centre.inverse().then(&centred);
+                best = Fit { affine, correlation: line.correlation, gain: line.gain, offset: line.offset };
+            }
+
+            let to_template = to_scan.linear.transpose().cast::<f32>() * line.gain.abs();
+            let mut hessian = SMatrix::<f32, 12, 12>::zeros();
+            let mut gradient = SVector::<f32, 12>::zeros();
+            for (index, &[x, y, z]) in self.points.iter().enumerate() {
+                let slope = to_template * Vector3::from(slopes[index]);
+                let row = SVector::<f32, 12>::from_fn(|i, _| slope[i % 3] * [x, y, z, 1.0][i / 3]);
+                accumulate(&mut hessian, &row);
+                gradient += row * (line.gain.abs() * seen[index] + line.offset - self.values[index]);
+            }
+            let Some(step) = solve(hessian.cast(), gradient.cast() * STEP_GAIN, freedom) else { break };
+            centred = step.then(&centred);
+            if !HEAD_SCALES.contains(&centred.linear.determinant().cbrt()) {
+                break;
+            }
+        }
+        best
+    }
+}
+
+#[inline(always)]
+fn accumulate(hessian: &mut SMatrix<f32, 12, 12>, row: &SVector<f32, 12>) {
+    let row = &row.data.0[0];
+    for (column, factor) in hessian.data.0.iter_mut().zip(row) {
+        column.iter_mut().zip(row).for_each(|(sum, value)| *sum += factor * value);
+    }
+}
+
+/// The Newton step. Its twelve parameters are the columns of a 3 x 4 matrix.
+fn solve(
+    hessian: SMatrix<f64, 12, 12>,
+    gradient: SVector<f64, 12>,
+    freedom: Freedom,
+) -> Option<Affine<Template, Template>> {
+    if freedom == Freedom::Affine {
+        let step = -Matrix3x4::from_column_slice(hessian.cholesky()?.solve(&gradient).as_slice());
+        let linear = Matrix3::identity() + step.fixed_columns::<3>(0);
+        // A mirror image would swap left and right.
+        return (linear.determinant() > 0.5).then(|| Affine::new(linear, step.column(3).into()));
+    }
+    let mut moves = SMatrix::<f64, 12, 7>::zeros();
+    for axis in 0..3 {
+        moves.view_mut((0, axis), (9, 1)).copy_from_slice(Vector3::ith(axis, 1.0).cross_matrix().as_slice());
+        moves[(9 + axis, 3 + axis)] = 1.0;
+        moves[(4 * axis, 6)] = 1.0;
+    }
+    let step = -(moves.transpose() * hessian * moves).cholesky()?.solve(&(moves.transpose() * gradient));
+    let turn = Rotation3::new(step.fixed_rows::<3>(0).into_owned());
+    Some(Affine::new(turn.into_inner() * step[6].exp(), step.fixed_rows::<3>(3).into()))
+}

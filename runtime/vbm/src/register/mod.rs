@@ -1,0 +1,9 @@
+//! Registration: an affine fit, then smooth deformations composed onto it.
+
+pub mod affine;
+pub mod deform;
+pub mod pose;
+pub mod relief;
+mod warp;
+
+pub use warp::Warp;

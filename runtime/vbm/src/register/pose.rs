@@ -1,0 +1,132 @@
+//! Finds the head in a scan, from any pose.
+
+use std::f64::consts::FRAC_PI_2;
+
+use nalgebra::{Matrix3, Rotation3, Vector3};
+use rayon::prelude::*;
+use sulcus_volume::{Affine, Scanner, Template, Volume};
+
+use super::Warp;
+use super::affine::{Fit, Freedom, Landmarks};
+use super::deform::Target;
+use super::relief::Relief;
+use crate::smooth_field::Smoothness;
+use crate::statistics::ramp;
+use crate::tune;
+
+/// SPM's template is larger than most heads.
+const TYPICAL_SCALE: f64 = 0.9;
+/// An upright fit this good is the right one, and other poses are not tried.
+const CONVINCING_LIKENESS: f64 = 0.58;
+
+/// What a scan may look like: the template's whole head, or its brain alone.
+pub struct Appearance {
+    centre: Vector3<f64>,
+    bulk: Landmarks,
+    detail: Landmarks,
+    target: Target,
+}
+
+impl Appearance {
+    /// `cavity` is the inside of the skull, on the grid that deformations use.
+    pub fn new(image: &Volume<f32, Template>, cavity: &Volume<f32, Template>) -> Self {
+        let relief = Relief::new(image);
+        let reach = cavity.blurred([8.0; 3]);
+        let detail = relief.detail.resampled(cavity.grid);
+        let bulk = relief.bulk.shrunk([2; 3]);
+        let around = cavity.resampled(bulk.grid).blurred([14.0; 3]).map(|reach| ramp(reach, 0.0, tune("br", 0.02)));
+        let n = tune("near", 0.27);
+        let near = reach.map(|reach| ramp(reach, n, n + 0.15));
+        Self {
+            centre: relief.centre(Vector3::z()),
+            bulk: Landmarks::new(&bulk, &around, 2),
+            detail: Landmarks::new(&detail, &near, 2),
+            target: Target::new(vec![detail], near),
+        }
+    }
+
+    /// A rough fit from one turn, started at `nudge_mm` from the cranium's centre.
+    fn try_turn(&self, scan: &Relief<Scanner>, turn: Rotation3<f64>, nudge_mm: [f64; 3]) -> Fit {
+        let linear = turn.into_inner() * TYPICAL_SCALE;
+        let origin = scan.centre(turn * Vector3::z()) - linear * (self.centre + Vector3::from(nudge_mm));
+        let similar = self.bulk.fit(&scan.bulk, Affine::new(linear, origin), Freedom::Similarity, 12);
+        self.bulk.fit(&scan.bulk, similar.affine, Freedom::Affine, 8)
+    }
+
+    fn refine(&self, scan: &Relief<Scanner>, rough: Fit) -> Pose<'_> {
+        let rough = self.bulk.fit(&scan.bulk, rough.affine, Freedom::Affine, 12);
+        // Under a thick skull or much CSF, the brain is smaller than the head's bulk suggests.
+        let fits = [1.0, 0.93].map(|scale| {
+            let shrink = Affine::new(Matrix3::identity() * scale, Vector3::new(0.0, -18.0, -20.0) * (1.0 - scale));
+            self.detail.fit(&scan.detail, shrink.then(&rough.affine), Freedom::Affine, 18)
+        });
+        let fit = if fits[0].correlation >= fits[1].correlation { fits[0] } else { fits[1] };
+        Pose { fit, likeness: (rough.correlation + 2.0 * fit.correlation) / 3.0, appearance: self }
+    }
+}
+
+/// Where the head lies, and which appearance it has.
+pub struct Pose<'a> {
+    pub fit: Fit,
+    /// The mean of the correlations in bulk and in detail.
+    pub likeness: f64,
+    appearance: &'a Appearance,
+}
+
+impl<'a> Pose<'a> {
+    /// Tries upright heads first, and every other pose only if none convinces.
+    pub fn find(scan: &Relief<Scanner>, appearances: &'a [Appearance; 2]) -> Self {
+        let upright = Self::upright(scan, appearances);
+        if upright.likeness >= CONVINCING_LIKENESS {
+            return upright;
+        }
+        let quarter = |axis: Vector3<f64>, count: u8| Rotation3::new(axis * f64::from(count) * FRAC_PI_2);
+        let crowns = (0..4).map(|n| quarter(Vector3::x(), n)).chain([1, 3].map(|n| quarter(Vector3::y(), n)));
+        let cube = crowns.flat_map(|crown| (0..4).map(move |n| crown * quarter(Vector3::z(), n)));
+        // The cube's 24 turns, and each of them half-way to its neighbours.
+        let halves = [Vector3::zeros(), Vector3::x(), Vector3::y(), Vector3::z()].map(|axis| quarter(axis / 2.0, 1));
+        let turns: Vec<_> = cube.flat_map(|turn| halves.map(|half| turn * half)).collect();
+        Self::best([upright, Self::among(scan, appearances, &turns, &[[0.0; 3]])])
+    }
+
+    /// The best fit of a head that is upright in the scanner, nodding or not.
+    pub fn upright(scan: &Relief<Scanner>, appearances: &'a [Appearance; 2]) -> Self {
+        let nods = [0.0, -25.0, 25.0].map(|degrees: f64| Rotation3::new(Vector3::x() * degrees.to_radians()));
+        Self::among(scan, appearances, &nods, &[[0.0; 3], [0.0, 0.0, 15.0], [0.0, 0.0, -15.0]])
+    }
+
+    fn among(
+        scan: &Relief<Scanner>,
+        appearances: &'a [Appearance; 2],
+        turns: &[Rotation3<f64>],
+        nudges_mm: &[[f64; 3]],
+    ) -> Self {
+        const FINALISTS: usize = 1;
+        let refined = appearances.par_iter().flat_map(|appearance| {
+            let from_turn = |&turn| nudges_mm.iter().map(move |&nudge| appearance.try_turn(scan, turn, nudge));
+            let mut fits: Vec<Fit> = turns.par_iter().flat_map_iter(from_turn).collect();
+            fits.sort_by(|a, b| b.correlation.total_cmp(&a.correlation));
+            fits.truncate(FINALISTS);
+            fits.into_par_iter().map(|fit| appearance.refine(scan, fit))
+        });
+        Self::best(refined.collect::<Vec<_>>())
+    }
+
+    fn best(poses: impl IntoIterator<Item = Self>) -> Self {
+        poses.into_iter().max_by(|a, b| a.likeness.total_cmp(&b.likeness)).expect("a pose was tried")
+    }
+
+    /// Bends the template to the outline of this brain and its ventricles.
+    pub fn outline(&self, scan: &Relief<Scanner>) -> Warp {
+        let smoothness = Smoothness {
+            wavelength_mm: tune("a_wave", 24.0) as f64,
+            bending: tune("a_bend", 0.3) as f64,
+            stretching: tune("a_str", 0.001) as f64,
+            size: 1e-6,
+            curvature: tune("a_curv", 1e-4) as f64,
+        };
+        let (warp, target) = (Warp::new(self.fit.affine), &self.appearance.target);
+        let moving = warp.pull(&scan.detail, target.weight.grid).map(|value| self.fit.gain * value + self.fit.offset);
+        warp.after(&target.fit(&[moving], smoothness, tune("a_n", 15.0) as usize))
+    }
+}
