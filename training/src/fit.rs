@@ -215,7 +215,7 @@ impl Args {
     }
 }
 
-/// The full network keeps about 2.5 GB of activations for each scan, and half of that in mixed precision.
+/// The full network needs about 4 GB for each scan in a pass, in single precision.
 fn default_full_pass(device: Device) -> u16 {
     if device.is_cuda() { 8 } else { 2 }
 }

@@ -35,9 +35,9 @@ pub fn write(
     let cropped = maps::read(&cohort.samples[0].folder)?;
     let (mut files, mut digest, mut error) = (BTreeMap::new(), Sha256::new(), 0.0_f64);
     for (n, model) in models.iter().enumerate() {
-        let (onnx, difference) = model.to_checked_onnx(&cropped)?;
+        let (onnx, [found, expected]) = model.to_checked_onnx(&cropped)?;
         digest.update(&onnx);
-        error = error.max(difference);
+        error = error.max((found - expected).abs());
         files.insert(format!("fold-{}.onnx", n + 1), onnx);
     }
     eprintln!("The exported networks' logits are within {error:.1e} of libtorch's.");

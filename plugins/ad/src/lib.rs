@@ -8,7 +8,7 @@ struct Scale {
     sd: f64,
 }
 
-// SCALES is by whether the age is known, and then the sex.
+// SCALES is by whether the age is known, then whether the sex is, and then for the young and the elderly.
 include!("fitted.rs");
 
 struct Alzheimers;
@@ -22,13 +22,21 @@ impl Plugin for Alzheimers {
             atrophy += weight * z;
             output = output.finding(format!("{region}_z"), format!("Mean z, {}", region.replace('_', " ")), z, "");
         }
-        let Scale { cut, sd } = SCALES[usize::from(scan.age.is_some())][usize::from(scan.sex.is_some())];
+        let Scale { cut, sd } = scale(scan);
         output.value = 1.0 / (1.0 + (-SLOPE * (atrophy - cut) / sd).exp());
         if scan.screening_threshold.is_some_and(|level| output.value >= level) && Some(output.value) < scan.threshold {
             output = output.note("screening", "The score reaches the screening threshold.");
         }
         Ok(flagged(output, scan))
     }
+}
+
+/// An unknown age gets the scale of the elderly.
+fn scale(scan: &Scan) -> Scale {
+    let [young, old] = &SCALES[usize::from(scan.age.is_some())][usize::from(scan.sex.is_some())];
+    let [from, to] = BLEND_YEARS;
+    let share = scan.age.map_or(1.0, |age| ((age - from) / (to - from)).clamp(0.0, 1.0));
+    Scale { cut: young.cut + (old.cut - young.cut) * share, sd: young.sd + (old.sd - young.sd) * share }
 }
 
 fn flagged(mut output: Output, scan: &Scan) -> Output {

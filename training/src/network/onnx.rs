@@ -45,8 +45,8 @@ impl Model {
     }
 
     /// As [`Model::to_onnx`], once the runtime's own engine has given libtorch's answer for these cropped maps.
-    /// Also gives the difference between their logits.
-    pub fn to_checked_onnx(&self, cropped: &[f32]) -> Result<(Vec<u8>, f64)> {
+    /// Also gives both logits: the engine's, then libtorch's.
+    pub fn to_checked_onnx(&self, cropped: &[f32]) -> Result<(Vec<u8>, [f64; 2])> {
         // CUDA's convolutions round to 10 bits even in single precision.
         let mut on_cpu = Model::new(self.graph.clone(), Device::Cpu);
         on_cpu.load(&self.weights)?;
@@ -57,7 +57,7 @@ impl Model {
         let found = f64::from(sulcus_inference::Model::load(onnx.clone(), u64::MAX)?.run(&[cropped])?[0][0]);
         let [ours, theirs] = [found, expected].map(crate::metrics::sigmoid);
         ensure!((ours - theirs).abs() <= TOLERANCE, "the exported network scores {ours}, and libtorch {theirs}");
-        Ok((onnx, (found - expected).abs()))
+        Ok((onnx, [found, expected]))
     }
 
     fn write_layer(&self, graph: &mut GraphProto, layer: &Layer, mut inputs: Vec<String>) -> String {

@@ -24,13 +24,14 @@ pub fn make(cohort: &[Healthy], dementia: &Path, plugins: &Path) -> Result<()> {
     let weights = Weights::fit(&first, &atrophy::norms(&unimpaired(&first))?);
 
     let norms = atrophy::norms(&cohort)?;
-    let scale = |age, sex| weights.scale(&norms, &cohort, Known { age, sex });
+    let scale = |age, sex| weights.scales(&norms, &cohort, Known { age, sex });
     let scales = [false, true].map(|age| [false, true].map(|sex| scale(age, sex)));
     let [youngest, oldest] = age_range(cohort.iter().copied());
     let constants = [
         format!("WEIGHTS: {}", weight_list(weights.regions.iter().copied())),
         format!("SLOPE: f64 = {:.5}", weights.slope),
-        format!("SCALES: [[Scale; 2]; 2] = {scales:#.5?}"),
+        format!("SCALES: [[[Scale; 2]; 2]; 2] = [\n    {:.5?},\n    {:.5?},\n]", scales[0], scales[1]),
+        format!("BLEND_YEARS: [f64; 2] = {:?}", atrophy::BLEND_YEARS),
         format!("COVERED_YEARS: [f64; 2] = {:?}", [ELDERLY_YEARS, oldest]),
     ];
     write_constants(&plugins.join("ad"), &constants)?;

@@ -12,6 +12,10 @@ const Z_90: f64 = 1.2816;
 /// Strong enough to keep the weights of such correlated regions close, as FreeSurfer's errors are not ours.
 const RIDGE: f64 = 30.0;
 
+/// Between these ages the scale moves from that of the young to that of the elderly.
+/// Without an age it is that of the elderly, or most of them would look ill.
+pub const BLEND_YEARS: [f64; 2] = [50.0, 65.0];
+
 /// Which of age and sex the model is told.
 #[derive(Clone, Copy, Debug)]
 pub struct Known {
@@ -74,7 +78,7 @@ impl Weights {
         let raw = fit(&|scan| oasis::regions().map(|region| z(norms, scan, region, Known::BOTH)).collect(), RIDGE);
         let size: f64 = raw.iter().map(|weight| weight.abs()).sum();
         let mut weights = Self { regions: oasis::regions().zip(raw.iter().map(|w| w / size)).collect(), slope: 0.0 };
-        let scale = weights.scale(norms, &unimpaired(visits), Known::BOTH);
+        let [_, scale] = weights.scales(norms, &unimpaired(visits), Known::BOTH);
         weights.slope = fit(&|scan| vec![weights.atrophy(norms, scan, Known::BOTH) / scale.sd], 1e-3)[0];
         weights
     }
@@ -83,12 +87,14 @@ impl Weights {
         self.regions.iter().map(|(region, weight)| weight * z(norms, scan, region, known)).sum()
     }
 
-    /// Without an age the scale is that of the elderly, or most of them would look ill.
-    pub fn scale(&self, norms: &Norms, healthy: &[&Healthy], known: Known) -> Scale {
-        let reference = healthy.iter().filter(|scan| known.age || is_elderly(scan));
-        let values: Vec<f64> = reference.map(|scan| self.atrophy(norms, scan, known)).collect();
-        let sd = stats::sd(&values);
-        Scale { cut: stats::mean(&values) + Z_90 * sd, sd }
+    /// The scales of the young and of the elderly, whose regions shrink together and so spread further.
+    pub fn scales(&self, norms: &Norms, healthy: &[&Healthy], known: Known) -> [Scale; 2] {
+        [false, true].map(|elderly| {
+            let group = healthy.iter().filter(|scan| is_elderly(scan) == elderly);
+            let values: Vec<f64> = group.map(|scan| self.atrophy(norms, scan, known)).collect();
+            let sd = stats::sd(&values);
+            Scale { cut: stats::mean(&values) + Z_90 * sd, sd }
+        })
     }
 
     /// Scores scans against these healthy people, as the plugin does.
@@ -98,7 +104,13 @@ impl Weights {
         healthy: &[&Healthy],
         known: Known,
     ) -> impl Fn(&Healthy) -> f64 + use<'a> {
-        let Scale { cut, sd } = self.scale(norms, healthy, known);
-        move |scan| sigmoid(self.slope * (self.atrophy(norms, scan, known) - cut) / sd)
+        let ([young, old], [from, to]) = (self.scales(norms, healthy, known), BLEND_YEARS);
+        move |scan| {
+            let age = scan.person.age_years.filter(|_| known.age).unwrap_or(to);
+            let blend = |young: f64, old: f64| young + (old - young) * ((age - from) / (to - from)).clamp(0.0, 1.0);
+            sigmoid(
+                self.slope * (self.atrophy(norms, scan, known) - blend(young.cut, old.cut)) / blend(young.sd, old.sd),
+            )
+        }
     }
 }

@@ -20,7 +20,7 @@ use crate::run::Run;
 use crate::train::{self, Recipe, Trainer};
 
 const RECIPE: Recipe = Recipe { network: Network::COMPACT, rate: RATE, batch: 8, pass: 8, seed: 0 };
-const EPOCHS: usize = 1;
+const EPOCHS: usize = 15;
 const HEAD_SIZE_RIDGE: f64 = 0.1;
 /// The regions' penalty is chosen among these by cross-validation inside the training set.
 const REGION_RIDGES: [f64; 5] = [300.0, 100.0, 30.0, 10.0, 3.0];

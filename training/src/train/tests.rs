@@ -14,7 +14,9 @@ fn export_error_after(network: Network, scans: usize, steps: usize) -> f64 {
         step(&model, &mut sgd, &mut at, &input, &[1.0, 0.0][..scans], &recipe).unwrap();
     }
     assert!(model.trained().filter(|(name, _)| name.ends_with("kernel")).all(|(name, w)| !w.equal(&before[name])));
-    model.to_checked_onnx(&cropped).unwrap().1
+    let [found, expected] = model.to_checked_onnx(&cropped).unwrap().1;
+    println!("tract gives {found}, and libtorch {expected}");
+    (found - expected).abs()
 }
 
 #[test]
@@ -27,5 +29,5 @@ fn the_full_network_has_the_papers_size_takes_a_step_and_exports() {
     let network = Network { kind: Kind::InceptionResnetV2, ..Network::COMPACT };
     let weights: usize = Model::new(network.graph(), Device::Cpu).trained().map(|(_, w)| w.numel()).sum();
     assert_eq!((weights / 1_000_000, network.graph().gflop().round()), (54, 719.0));
-    println!("logits differ by {}", export_error_after(network, 1, 1));
+    assert!(export_error_after(network, 1, 1) < 1e-4);
 }

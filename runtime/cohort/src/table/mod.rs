@@ -120,7 +120,7 @@ impl Table {
         }
         let [id, file, session, sex, age] = [ID, FILE, SESSION, SEX, AGE].map(|names| position(&columns, names));
 
-        let mut rows = Vec::new();
+        let (mut rows, odd_quotes) = (Vec::new(), text.matches('"').count() % 2 == 1);
         for (line, cells) in records {
             let is_note = cells[0].starts_with('#') && cells[1..].iter().all(String::is_empty);
             if is_note || cells.iter().all(String::is_empty) || headings(&cells) == columns {
@@ -132,7 +132,10 @@ impl Table {
             }
             let mut row = Row { line, participant_id: None, file: None, sex: None, age_years: None, cells };
             [row.participant_id, row.file] = [id, file].map(|column| row.text(column?).map(String::from));
-            if [&row.participant_id, &row.file].into_iter().flatten().any(|cell| cell.contains('\n')) {
+            let spans_lines = |cell: &String| cell.contains('\n');
+            if [&row.participant_id, &row.file].into_iter().flatten().any(spans_lines)
+                || (odd_quotes && row.cells.iter().any(spans_lines))
+            {
                 return fault("a quotation mark is not closed");
             }
             (row.sex, row.age_years) = (row.parsed(sex, cells::sex)?, row.parsed(age, cells::age_years)?);

@@ -40,6 +40,7 @@ fn ambiguous_tables_name_the_line_and_the_cause() {
         ("participant_id,age\nA,456\n", "age is \"456\""),
         ("participant_id,age\nA,38,5\n", "more cells than the header"),
         ("participant_id,age\n\"A,38\nB,40\n", "quotation mark"),
+        ("participant_id,notes\nA,\"moved\nB,\n", "quotation mark"),
         ("participant_id,Age,age\nA,1,2\n", "two columns called age"),
         ("name,age\nA,1\n", "no participant_id or file column"),
     ] {
