@@ -59,11 +59,9 @@ impl Label {
 
     /// The same label with other values for either class, where any are given.
     pub fn with_values(self, positive: &[String], negative: &[String]) -> Self {
-        let or = |typed: &[String], old: &[String]| {
-            if typed.is_empty() { old } else { typed }.iter().map(|value| self.plain(value)).collect()
-        };
+        let or = |typed: &[String], old: Vec<String>| if typed.is_empty() { old } else { typed.to_vec() };
         let at_least = self.at_least.filter(|_| positive.is_empty() && negative.is_empty());
-        Self { positive: or(positive, &self.positive), negative: or(negative, &self.negative), at_least, ..self }
+        Self { positive: or(positive, self.positive), negative: or(negative, self.negative), at_least, ..self }
     }
 
     pub fn is_sex(&self) -> bool {
@@ -103,6 +101,11 @@ impl Label {
             ),
         }
         ensure!(positive.iter().all(|value| !negative.contains(value)), "a value is both --positive and --negative");
+        let as_typed = |value: &String| {
+            let typed = table.rows().iter().filter_map(|row| row.text(column)).find(|cell| self.plain(cell) == *value);
+            typed.filter(|_| !self.is_sex()).unwrap_or(value).to_owned()
+        };
+        let [positive, negative] = [positive, negative].map(|values| values.iter().map(as_typed).collect());
         Ok(Self { positive, negative, ..self.clone() })
     }
 
@@ -113,9 +116,10 @@ impl Label {
             let class = |number| if number >= least { Class::Positive } else { Class::Negative };
             return Ok(number.map_or(Class::Other(String::new()), class));
         }
+        let among = |values: &[String], value: &str| values.iter().any(|other| self.plain(other) == value);
         Ok(match self.value(row, column) {
-            Some(value) if self.positive.contains(&value) => Class::Positive,
-            Some(value) if self.negative.contains(&value) => Class::Negative,
+            Some(value) if among(&self.positive, &value) => Class::Positive,
+            Some(value) if among(&self.negative, &value) => Class::Negative,
             Some(_) => Class::Other(row.text(column).unwrap_or_default().into()),
             None => Class::Other(String::new()),
         })
@@ -124,7 +128,7 @@ impl Label {
     /// What to call the negative and the positive class.
     pub fn names(&self) -> [String; 2] {
         let name = |values: &[String]| match values {
-            [value] if value.len() == 1 || ["yes", "no", "true", "false"].contains(&value.as_str()) => {
+            [value] if value.len() == 1 || ["yes", "no", "true", "false"].contains(&self.plain(value).as_str()) => {
                 format!("{} = {value}", self.column)
             }
             _ => values.join(" or "),

@@ -28,7 +28,9 @@ const QUALITY_LIMIT_SD: f64 = 2.0;
 #[derive(Clone, Debug, Default)]
 pub struct Sample {
     pub folder: PathBuf,
+    /// The same for every scan of one person, however the id is spelt.
     pub person: String,
+    pub participant_id: Option<String>,
     pub class: Class,
     pub site: Option<String>,
     pub dataset: Option<String>,
@@ -78,6 +80,7 @@ impl Cohort {
             methods.insert(scan.method_version);
             let sample = Sample {
                 person: row.person(),
+                participant_id: row.participant_id.clone(),
                 class: label.class(row, label_column)?,
                 site: text(site),
                 dataset: text(dataset),

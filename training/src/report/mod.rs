@@ -166,7 +166,7 @@ impl<'a> Evaluation<'a> {
         for Scored { sample, fold, score } in &self.scored {
             table.write_record([
                 text(&sample.id()),
-                text(&sample.person),
+                text(sample.participant_id.as_deref().unwrap_or_default()),
                 text(sample.site.as_deref().unwrap_or_default()),
                 fold.map(|fold| (fold + 1).to_string()).unwrap_or_default(),
                 sample.class.truth().map(|positive| u8::from(positive).to_string()).unwrap_or_default(),

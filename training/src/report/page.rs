@@ -141,15 +141,12 @@ fn roc_plot(evaluation: &Evaluation, cases: &[Case]) -> Markup {
 }
 
 fn sweep_plot(cases: &[Case]) -> Markup {
-    let points = operating_points(cases);
+    let mut points = operating_points(cases);
+    points.push((0.0, [1.0; 2]));
+    let steps = || points.windows(2).flat_map(|pair| [pair[0], (pair[1].0, pair[0].1)]);
     let series = [
-        Series::new("sensitivity", 1, Style::Line, points.iter().map(|&(threshold, [_, hit])| (threshold, hit))),
-        Series::new(
-            "specificity",
-            0,
-            Style::Line,
-            points.iter().map(|&(threshold, [miss, _])| (threshold, 1.0 - miss)),
-        ),
+        Series::new("sensitivity", 1, Style::Line, steps().map(|(threshold, [_, hit])| (threshold, hit))),
+        Series::new("specificity", 0, Style::Line, steps().map(|(threshold, [miss, _])| (threshold, 1.0 - miss))),
     ];
     plot("By threshold", Axis("Threshold", 1.0), Axis("Share", 1.0), &series)
 }
