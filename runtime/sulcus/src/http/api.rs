@@ -164,14 +164,8 @@ async fn norms(State(daemon): State<Daemon>, Path(id): Path<String>) -> Answer<J
         let ages_years: Vec<f64> = (18..=100).step_by(2).map(f64::from).collect();
         let curve = |region: &str| -> Option<Vec<[f64; 3]>> {
             let at = |&age| {
-                let expected = norms.expected(
-                    region,
-                    &Person {
-                        tiv_ml,
-                        age_years: Some(age),
-                        sex: record.subject.sex,
-                    },
-                )?;
+                let expected =
+                    norms.expected(region, &Person { tiv_ml, age_years: Some(age), sex: record.subject.sex })?;
                 Some([-2.0, 0.0, 2.0].map(|z| (expected.ml_at(z) * 1e3).round() / 1e3))
             };
             ages_years.iter().map(at).collect()

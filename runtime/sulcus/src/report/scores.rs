@@ -6,6 +6,9 @@ use sulcus_host::{PluginResult, Status};
 use super::{number, percent};
 use crate::record::Record;
 
+/// Flags that the head of the report has already made plain.
+const SAID_ABOVE: [&str; 2] = ["no_age", "no_sex"];
+
 pub fn section(record: &Record) -> Markup {
     html! {
         @if !record.plugins.is_empty() {
@@ -31,8 +34,10 @@ fn tile(name: &str, result: &PluginResult) -> Markup {
                 Status::Failed => p.absent.failed { "Failed" },
             }
             @if let Some(reason) = &result.reason { p { (reason.message) " " code { (reason.code) } } }
-            @for flag in &result.flags { p.caution { (flag.message) } }
             @if let Some(description) = &result.description { p.note { (description) } }
+            @for flag in &result.flags {
+                p class=(if SAID_ABOVE.contains(&flag.code.as_str()) { "note" } else { "caution" }) { (flag.message) }
+            }
             @if !result.findings.is_empty() {
                 ul.findings {
                     @for finding in &result.findings {

@@ -70,8 +70,8 @@ async function turn(to) {
 /** @param {Summary} scan */
 export const badge = ({ status }) => element("span", { className: `badge ${status}` }, words(status));
 
-/** The last part of its path. @param {Summary} scan */
-export const shortName = ({ path, id }) => path.split("/").findLast(Boolean) ?? id;
+/** Files are often all named alike, so their folder is kept too. @param {Summary} scan */
+export const shortName = ({ path }) => path.split("/").slice(-2).join("/");
 
 /** @param {Summary} scan */
 export function retryButton({ id, status }) {
@@ -79,9 +79,9 @@ export function retryButton({ id, status }) {
   button.onclick = async () => {
     button.disabled = true;
     const { queued } = await json("api/retry", { ids: [id] }).finally(() => (button.disabled = false));
-    warn(queued ? "" : "That scan could not be queued again. Send it once more.");
+    warn(queued ? "" : "That scan's files are gone. Send it again.");
   };
-  return (status === "failed" || status === "refused") && button;
+  return ["failed", "refused", "skipped"].includes(status) && button;
 }
 
 /** @param {Summary} scan */
@@ -90,6 +90,7 @@ function row(scan) {
   const where = [series_description, path, other_paths.length && `and ${plural(other_paths.length, "other path")}`];
   const outcome = [
     ...Object.entries(scores).map(([name, score]) => element("span", { className: "pair" }, `${name} `, element("b", {}, score.toFixed(2)))),
+    scan.status === "done" && Object.keys(scores).length === 0 && element("span", { className: "pair" }, "No plugin gave a score."),
     ...flags.map((flag) => element("span", { className: "badge flag" }, words(flag))),
     reason && element("span", {}, `${reason.message} `, element("code", {}, reason.code)),
     superseded_by && element("a", { href: `#/scans/${superseded_by}` }, "Superseded"),
@@ -110,4 +111,4 @@ search.oninput = () => {
   typing = window.setTimeout(() => choose(state), TYPING_MS);
 };
 newer.onclick = () => turn(cursors.slice(0, -1));
-retryFailed.onclick = () => json("api/retry", {});
+retryFailed.onclick = async () => warn((await json("api/retry", {})).queued ? "" : "The failed scans' files are gone. Send them again.");

@@ -173,6 +173,6 @@ function draw(canvas, { across, up, sides }, point, colour) {
     context.fillRect(x - 0.75, y + side * CROSSHAIR_GAP, 1.5, side * height);
   }
   context.fillStyle = "#c8cdd4";
-  context.fillText(sides[0], 14, 34);
-  context.fillText(sides[1], width - 28, 34);
+  context.fillText(sides[0], 40, height / 2 - 250);
+  context.fillText(sides[1], width - 54, height / 2 - 250);
 }
