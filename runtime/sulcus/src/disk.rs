@@ -38,7 +38,12 @@ pub fn sync(path: &Path) -> io::Result<()> {
 
 /// Flushes a folder and all below it.
 pub fn sync_tree(folder: &Path) -> io::Result<()> {
-    walkdir::WalkDir::new(folder).contents_first(true).into_iter().try_for_each(|entry| sync(entry?.path()))
+    // The walker's own errors hold a path, and these reach the log.
+    let plain = |error: walkdir::Error| error.into_io_error().unwrap_or(ErrorKind::Other.into());
+    walkdir::WalkDir::new(folder)
+        .contents_first(true)
+        .into_iter()
+        .try_for_each(|entry| sync(entry.map_err(plain)?.path()))
 }
 
 /// Replaces a file with what `write` puts in a new one, and flushes it to the disk.

@@ -39,7 +39,7 @@ struct Pipeline {
 pub fn process(chosen: Vec<String>) -> Result<ExitCode> {
     helper::serve(|config: Config| {
         let plugins = plugins::Runner::start(&config, &chosen)?;
-        std::thread::spawn(sulcus_vbm::atlas);
+        std::thread::spawn(sulcus_vbm::warm_up);
         let mut pipeline = Pipeline { norms: norms::load(&config)?, plugins, config };
         let mut pool: Option<rayon::ThreadPool> = None;
         Ok(move |order: Order| {

@@ -39,15 +39,14 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// The record and the earlier result's id, as far as they are known before the work.
+    /// What is known before the work, and the result that this one revises or supersedes.
     fn begin(job: &Job, results: &Results) -> Result<(Self, Option<Record>), Fault> {
         std::fs::create_dir_all(results.out())?;
         let mut record = Record::new(&job.id, &job.source, job.subject);
         let own = results.get(&job.id);
         if let Some(own) = &own {
             record.provenance.revision = own.provenance.revision + u32::from(own.status == Status::Done);
-            (record.supersedes, record.superseded_by) = (own.supersedes.clone(), own.superseded_by.clone());
-            results::add_paths(&mut record.source, &own.source);
+            record.supersedes = own.supersedes.clone();
         }
         let earlier = own.filter(|own| own.status == Status::Done).or_else(|| results.predecessors(job).pop());
         if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.id != job.id) {

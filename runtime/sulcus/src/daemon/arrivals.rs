@@ -124,9 +124,11 @@ impl Daemon {
             displaced.extend(self.ledger.get(path)?.into_iter().flat_map(|settled| settled.ids));
         }
         let now = Timestamp::now();
-        let is_sealed = again.is_some() || matches!(key, Key::Upload(_)) || !found.unpacked.is_empty();
-        let patience = if is_sealed { now } else { now + self.config().intake.incomplete_seconds.seconds() };
         for job in &found.jobs {
+            // Nothing more can come for what was read out of an upload or a whole zip file.
+            let is_from_zip = matches!(key, Key::Zip(_)) && (job.source.lineage.is_some() || job.files != new);
+            let is_sealed = again.is_some() || matches!(key, Key::Upload(_)) || is_from_zip;
+            let patience = if is_sealed { now } else { now + self.config().intake.incomplete_seconds.seconds() };
             let origin = job.files.first().filter(|_| !is_container).unwrap_or(&new[0]);
             let queued = Queued {
                 job: Job { scan: None, ..job.clone() },
@@ -142,8 +144,10 @@ impl Daemon {
             self.submit(queued, &found.unpacked)?;
         }
         for id in displaced.iter().filter(|id| !ids.contains(id)) {
-            if self.queue.get(id)?.is_some_and(|old| !old.again) {
+            if let Some(old) = self.queue.get(id)?.filter(|old| !old.again) {
                 debug!(id, "Replaced by a later form of the scan.");
+                let left_over = old.job.files.into_iter().map(|file| file.path);
+                self.look_again(left_over.filter(|path| !is_container && !files.contains_key(path)).collect())?;
                 self.dequeue(id)?;
             }
         }
@@ -159,11 +163,14 @@ impl Daemon {
     }
 
     fn submit(&self, mut queued: Queued, unpacked: &[Arc<Scratch>]) -> Result<()> {
-        if let Some(old) = self.queue.get(&queued.job.id)? {
+        let old = self.queue.get(&queued.job.id)?;
+        if old.as_ref().is_some_and(|old| old.job.task == job::Task::Rescore) {
+            return self.results.get(&queued.job.id).map_or(Ok(()), |record| self.link(&queued.job, &record));
+        } else if let Some(old) = old {
             let newer = std::mem::replace(&mut queued.job.source, old.job.source);
             results::add_paths(&mut queued.job.source, &newer);
             queued.failures = old.failures;
-            queued.again |= old.again && old.job.task != job::Task::Rescore;
+            queued.again |= old.again;
         } else if let Some(record) = self.earlier_result(&queued) {
             return self.finish(&queued, &record);
         } else {

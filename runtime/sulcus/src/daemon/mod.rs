@@ -66,6 +66,8 @@ pub struct Shared {
     arriving: AtomicUsize,
     is_paused: AtomicBool,
     disk_was_full: Mutex<Option<Instant>>,
+    /// When `results.csv` may next be written.
+    table_due: Mutex<Instant>,
     store_has_failed: AtomicBool,
     counters: Mutex<BTreeMap<String, u64>>,
     metrics: crate::http::Metrics,
@@ -119,6 +121,7 @@ impl Daemon {
             arriving: AtomicUsize::default(),
             is_paused: AtomicBool::default(),
             disk_was_full: Mutex::default(),
+            table_due: Instant::now().into(),
             store_has_failed: AtomicBool::default(),
             counters: Mutex::default(),
             metrics: Default::default(),

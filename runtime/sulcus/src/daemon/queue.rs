@@ -125,10 +125,6 @@ impl Queue {
         self.order.lock().unwrap().running.iter().any(|running| running.id == id)
     }
 
-    pub fn len(&self) -> usize {
-        self.order.lock().unwrap().tickets.len()
-    }
-
     /// Takes the first job that may start, waiting for one no longer than `wait`. [`Self::release`] must follow.
     pub fn claim(&self, wait: Duration) -> Option<String> {
         let first = |order: &Order| {

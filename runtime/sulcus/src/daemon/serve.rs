@@ -156,8 +156,7 @@ fn drop_demo(config: &Config) -> Result<PathBuf> {
     let inbox = config.watch.first().ok_or_else(|| WrongCall("--demo needs a watched folder".into()))?;
     let head = inbox.canonicalize()?.join(DEMO_NAME);
     if !head.exists() {
-        disk::replace(&head, |file| file.write_all(&std::fs::read("/usr/share/mricron/templates/ch2.nii.gz")?))
-            .context("cannot drop the demo head")?;
+        disk::replace(&head, |file| file.write_all(sulcus_vbm::DEMO_HEAD)).context("cannot drop the demo head")?;
     }
     Ok(head)
 }

@@ -17,6 +17,7 @@ use crate::pacs;
 const TICK: Duration = Duration::from_millis(200);
 const WORKER_IDLE: Duration = Duration::from_secs(30);
 const EXPIRE_EVERY: Duration = Duration::from_secs(60);
+const AFTER_ERROR: Duration = Duration::from_secs(10);
 /// Rewriting a large `results.csv` takes no more than one part in this many of the time.
 const TABLE_REST: u32 = 30;
 const RECORDS_AT_ONCE: usize = 256;
@@ -49,21 +50,24 @@ impl Daemon {
     /// The tidying thread.
     pub(super) fn keep_up(&self) {
         let expire_every = self.config.storage.retention_days.days().clamp(5 * TICK, EXPIRE_EVERY);
-        let (mut next_table, mut next_expiry) = (Instant::now(), Instant::now() + 5 * TICK);
+        let mut next_expiry = Instant::now() + 5 * TICK;
         while !self.is_stopping() {
             std::thread::sleep(TICK);
             self.workers.cool(WORKER_IDLE);
-            let start = Instant::now();
-            if start >= next_table && self.index.table_is_stale() && self.has_room() {
-                let written = self.write_table();
-                next_table = start + if written { TABLE_REST * start.elapsed() } else { EXPIRE_EVERY };
-            }
-            if start >= next_expiry {
+            self.write_table_if_due();
+            if Instant::now() >= next_expiry {
                 if let Err(error) = self.expire() {
                     self.report(&error, "Old copies of received files could not be deleted.");
                 }
                 next_expiry = Instant::now() + expire_every;
             }
+        }
+    }
+
+    pub(super) fn write_table_if_due(&self) {
+        let (Ok(mut due), start) = (self.table_due.try_lock(), Instant::now()) else { return };
+        if start >= *due && self.index.table_is_stale() && self.has_room() {
+            *due = start + if self.write_table() { TABLE_REST * start.elapsed() } else { AFTER_ERROR };
         }
     }
 
@@ -79,8 +83,9 @@ impl Daemon {
         let retention = self.config.storage.retention_days.days();
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut deleted = 0;
-        for folder in entries(&self.folders.received).filter(|folder| disk::age(folder) > retention) {
-            for file in entries(&folder) {
+        for folder in entries(&self.folders.received) {
+            // One association's files are all about as old, so a young folder costs one look.
+            for file in entries(&folder).take_while(|file| disk::age(file) > retention) {
                 if self.is_finished_with(&file)? {
                     fs::remove_file(file)?;
                     deleted += 1;

@@ -1,5 +1,6 @@
 //! Takes jobs from the queue to their results.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use super::Daemon;
 use super::index::Place;
 use super::queue::Queued;
 use crate::helper::Fault;
-use crate::job::{AnyPath, Entry, Task};
+use crate::job::{AnyPath, Entry, Job, Task};
 use crate::record::{Record, Status};
 use crate::workers::{ATTEMPTS, Draft};
 use crate::{intake, pacs, results};
@@ -34,6 +35,7 @@ impl Daemon {
             }
             self.queue.release(&id);
             self.changed();
+            self.write_table_if_due();
         }
     }
 
@@ -49,7 +51,8 @@ impl Daemon {
             }
             queued
         };
-        let outcome = self.workers.attempt(&queued.job, &self.results, self.queue.len());
+        let counts = self.queue.counts();
+        let outcome = self.workers.attempt(&queued.job, &self.results, counts.queued + counts.running.len());
         let is_unchanged = queued.job.files.iter().all(Entry::is_unchanged);
 
         // Intake may have replaced or added to the job meanwhile.
@@ -84,7 +87,7 @@ impl Daemon {
         results::add_paths(&mut draft.record.source, &now.job.source);
         // The job must outlive a crash from here on, or its deliveries would be lost.
         self.store.flush()?;
-        self.results.publish(draft.folder, &draft.record)?;
+        self.results.publish(draft.folder, &mut draft.record)?;
         self.finish(&now, &draft.record)
     }
 
@@ -115,9 +118,7 @@ impl Daemon {
             }
         }
         if queued.job.task != Task::Rescore {
-            for changed in self.results.link(&queued.job, record)? {
-                self.index.put_record(&changed)?;
-            }
+            self.link(&queued.job, record)?;
         }
         match record.status {
             Status::Done => self.origins.remove(id)?,
@@ -125,6 +126,17 @@ impl Daemon {
         }
         self.dequeue(&queued.job.id)?;
         self.store.flush()
+    }
+
+    pub(super) fn link(&self, job: &Job, record: &Record) -> Result<()> {
+        self.results.link(job, record)?.iter().try_for_each(|changed| self.index.put_record(changed))
+    }
+
+    /// Has intake take these files as new.
+    pub(super) fn look_again(&self, paths: Vec<PathBuf>) -> Result<()> {
+        paths.iter().try_for_each(|path| self.ledger.forget(path))?;
+        self.hints.add(paths);
+        Ok(())
     }
 
     /// Drops a job whose files have changed or gone, and has intake look at them afresh.
@@ -136,10 +148,8 @@ impl Daemon {
         if !paths.contains(&origin) {
             paths = vec![origin];
         }
-        paths.iter().try_for_each(|path| self.ledger.forget(path))?;
-        self.dequeue(&queued.job.id)?;
-        self.hints.add(paths);
-        Ok(())
+        self.look_again(paths)?;
+        self.dequeue(&queued.job.id)
     }
 
     /// Takes a job out of the queue, and out of the list unless it has a result.

@@ -143,7 +143,7 @@ impl Intake {
 
     fn zip(&mut self, zip: &Path, files: &[Entry]) -> Result<Found> {
         let mut found = Found { jobs: self.series(files)?, ..Found::default() };
-        if found.jobs.iter().any(|job| job.source.series_uid.is_none()) || self.alias.is_some() {
+        if found.jobs.iter().any(|job| job.source.lineage.is_none()) || self.alias.is_some() {
             return Ok(found);
         }
         let scratch = Scratch::new(&self.scratch)?;

@@ -106,12 +106,16 @@ impl Results {
     }
 
     /// Moves a filled scratch folder into place, with its record.
-    pub fn publish(&self, scratch: Scratch, record: &Record) -> Result<()> {
+    pub fn publish(&self, scratch: Scratch, record: &mut Record) -> Result<()> {
         let (new, folder) = (scratch.path(), self.folder(&record.id));
+        let _amending = folder.exists().then(|| self.amending.lock().unwrap());
+        if let Some(old) = self.get(&record.id) {
+            add_paths(&mut record.source, &old.source);
+            record.superseded_by = old.superseded_by;
+        }
         fs::write(new.join(record::FILE_NAME), json(record))?;
         disk::sync_tree(&new)?;
         if folder.exists() {
-            let _amending = self.amending.lock().unwrap();
             revise(&folder, &new)?;
         } else {
             fs::rename(&new, &folder)?;

@@ -218,8 +218,8 @@ impl Batch {
         let (record, is_new) = match (draft, stored) {
             // A stored score is worth more than the news that it could not be renewed.
             (Some(draft), Some(_)) if draft.record.status == Status::Failed => return Ok((draft.record, true)),
-            (Some(Draft { folder, record }), _) => {
-                self.results.publish(folder, &record).context("cannot publish a result")?;
+            (Some(Draft { folder, mut record }), _) => {
+                self.results.publish(folder, &mut record).context("cannot publish a result")?;
                 (record, true)
             }
             (None, stored) => (stored.context("a result was deleted while it was being scored")?, false),
@@ -234,7 +234,10 @@ impl Batch {
     fn still_holds(&self, job: &Job, record: &Record) -> bool {
         let has = |name: &str| self.results.folder(&record.id).join(name).exists();
         let wants_native = self.config.native_maps && job.source.kind != SourceKind::FinishedMaps;
+        let was_passing =
+            record.reason.as_ref().is_some_and(|reason| ["unreadable", "changed"].contains(&&*reason.code));
         record.provenance.method == sulcus_vbm::METHOD_VERSION
+            && !was_passing
             && match record.status {
                 Status::Done => has(stored::WC1) && has(stored::MWC1) && (!wants_native || has(stored::NATIVE[0])),
                 Status::Refused | Status::Skipped => record.provenance.sulcus == env!("CARGO_PKG_VERSION"),
