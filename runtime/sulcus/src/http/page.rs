@@ -13,7 +13,7 @@ use crate::record::{Record, Status};
 use crate::report::{self, cards, figures, regions, scores, summary};
 
 /// A stored report carries its style sheet inside it.
-const REPORT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src 'self' data:; \
+const REPORT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub fn routes() -> Routes {

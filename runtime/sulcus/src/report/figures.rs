@@ -47,9 +47,8 @@ pub(super) fn segmentation(maps: &Maps) -> Markup {
                 figcaption {
                     span.key.grey-matter { "Grey matter" }
                     @if has_scan { span.key.csf { "CSF" } }
-                    span.key.hippocampus { "Hippocampus in the atlas" }
-                    "The patient's right is on the left. Slices are warped to the template, which evens out size "
-                    "and atrophy: read those from the volumes."
+                    span.key.hippocampus { "Hippocampus" }
+                    "Slices are warped to the template, which evens out atrophy: read that from the volumes."
                 }
             }
         }
@@ -83,7 +82,7 @@ pub fn explanations(record: &Record, folder: &Path) -> Markup {
     html! {
         @for (name, result) in &record.plugins {
             @if let Some(explanation) = Explanation::read(folder, name, result) {
-                section.explanation {
+                section.explanation data-explains=(name) {
                     h2 { "What drives the score: " (title(name, result)) }
                     .columns {
                         figure {

@@ -42,11 +42,12 @@ fn document(record: &Record, maps: &Maps, config: &Config, folder: &Path) -> Mar
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'";
                 title { "Sulcus report " (record.id) }
-                style { (PreEscaped(STYLE)) }
+                style { (PreEscaped(STYLE)) "@page { @bottom-center { content: '" (record.id) "' } }" }
             }
             body.report {
                 header.masthead {
                     h1 { span.brand { "Sulcus" } " Brain morphometry report" }
+                    code { (record.id) }
                     p.notice { (record.notice) }
                 }
                 (summary::facts(record))
@@ -67,7 +68,10 @@ fn document(record: &Record, maps: &Maps, config: &Config, folder: &Path) -> Mar
 
 /// `hippocampus_left` as "Hippocampus left".
 pub fn words(name: &str) -> String {
-    let mut letters = name.chars().map(|letter| if letter == '_' { ' ' } else { letter });
+    let is_capitals = |word: &str| ["csf", "t1"].contains(&word) || word.chars().all(|letter| "ivx".contains(letter));
+    let parts = name.split('_').map(|word| if is_capitals(word) { word.to_uppercase() } else { word.into() });
+    let spaced = parts.collect::<Vec<_>>().join(" ");
+    let mut letters = spaced.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 

@@ -13,8 +13,9 @@ pub const POSITIVE: Colour = [255, 70, 30];
 pub const NEGATIVE: Colour = [30, 130, 255];
 const LETTERING: Colour = [200, 205, 212];
 
-/// The normalised T1 has white matter at 1; this value is drawn white.
-pub const T1_WHITE: f32 = 1.2;
+/// The values drawn black and white. The normalised T1 has white matter at 1.
+const T1_WINDOW: [f32; 2] = [0.2, 1.2];
+const DENSITY_WINDOW: [f32; 2] = [0.0, 1.1];
 
 /// The box that holds the brain, along x, y and z.
 const BRAIN_MM: [[f64; 2]; 3] = [[-82.0, 82.0], [-114.0, 82.0], [-74.0, 90.0]];
@@ -67,7 +68,7 @@ pub enum Overlay<'a> {
     Plain,
     /// Grey matter tinted [`GREY_MATTER`], and CSF tinted [`CSF`].
     Tissues,
-    /// The edge of the grey matter in [`GREY_MATTER`], and the atlas's hippocampi in [`HIPPOCAMPUS`].
+    /// The edge of the grey matter in [`GREY_MATTER`], and of that within the atlas's hippocampi in [`HIPPOCAMPUS`].
     Outlines,
     /// A map on SPM's grid: [`POSITIVE`] to yellow above zero and [`NEGATIVE`] to cyan below, full at `peak`.
     Heat {
@@ -79,8 +80,9 @@ pub enum Overlay<'a> {
 /// One slice of the normalised T1 (of `wc1` for finished maps), lettered with its sides and position.
 pub fn slice(maps: &Maps, view: View, overlay: Overlay, pixels_per_mm: f64) -> Picture {
     let raster = Raster::new(view, pixels_per_mm);
-    let (anatomy, white) = maps.t1.as_ref().map_or((&maps.wc1, 1.1), |t1| (t1, T1_WHITE));
-    let pixels = raster.sample(anatomy, |v| v).iter().map(|v| [(v * (255.0 / white)) as u8; 3]).collect();
+    let (anatomy, [black, white]) = maps.t1.as_ref().map_or((&maps.wc1, DENSITY_WINDOW), |t1| (t1, T1_WINDOW));
+    let pixels =
+        raster.sample(anatomy, |v| v).iter().map(|v| [((v - black) * (255.0 / (white - black))) as u8; 3]).collect();
     let mut picture = Picture { width: raster.columns.len(), height: raster.rows.len(), pixels };
 
     match overlay {
@@ -97,8 +99,11 @@ pub fn slice(maps: &Maps, view: View, overlay: Overlay, pixels_per_mm: f64) -> P
             for (inside, name) in inside[1..].iter_mut().zip(&atlas.names) {
                 *inside = f32::from(name.starts_with("hippocampus"));
             }
-            outline(&mut picture, &raster.sample(&maps.wc1, |v| v), GREY_MATTER);
-            outline(&mut picture, &raster.sample(&atlas.labels, |label| inside[usize::from(label)]), HIPPOCAMPUS);
+            let grey = raster.sample(&maps.wc1, |v| v);
+            let mut hippocampi = raster.sample(&atlas.labels, |label| inside[usize::from(label)]);
+            hippocampi.iter_mut().zip(&grey).for_each(|(share, &grey)| *share = share.min(grey));
+            outline(&mut picture, &grey, GREY_MATTER);
+            outline(&mut picture, &hippocampi, HIPPOCAMPUS);
         }
         Overlay::Heat { map, peak } => heat(&mut picture, &raster.sample(map, |v| v / peak)),
     }
@@ -177,13 +182,14 @@ fn tint(picture: &mut Picture, density: &[f32], colour: Colour) {
 
 /// Draws the level 0.5. The distance to it is the value's excess over its slope, which gives a smooth line.
 fn outline(picture: &mut Picture, values: &[f32], colour: Colour) {
+    const HALF_WIDTH_PIXELS: f32 = 1.3;
     let width = picture.width;
     for index in width..values.len().saturating_sub(width) {
         let (dx, dy) = (values[index + 1] - values[index - 1], values[index + width] - values[index - width]);
-        let (excess, slope_squared) = (values[index] - 0.5, (dx * dx + dy * dy) / 4.0);
-        let at_side = index % width == 0 || index % width == width - 1;
-        if excess * excess < slope_squared && !at_side {
-            picture.pixels[index] = blend(picture.pixels[index], colour, 1.0 - excess.abs() / slope_squared.sqrt());
+        let (excess, slope_squared) = (values[index] - 0.5, (dx * dx + dy * dy) * (HALF_WIDTH_PIXELS / 2.0).powi(2));
+        if excess * excess < slope_squared && (1..width - 1).contains(&(index % width)) {
+            picture.pixels[index] =
+                blend(picture.pixels[index], colour, HALF_WIDTH_PIXELS * (1.0 - excess.abs() / slope_squared.sqrt()));
         }
     }
 }
@@ -197,14 +203,23 @@ fn heat(picture: &mut Picture, values: &[f32]) {
     }
 }
 
+/// Black edges part one slice from the next, and black ground keeps letters legible over tissue.
 fn letter(picture: &mut Picture, view: View) {
     const SIZE: TextSize = TextSize::Size16;
-    const MARGIN: usize = 5;
+    const EDGE: usize = 2;
+    const MARGIN: usize = 12;
+    let (width, height) = (picture.width, picture.height);
+    for x in [0, width.saturating_sub(EDGE)] {
+        picture.paste(x, 0, &Picture::black(EDGE, height));
+    }
     let (left, right) = if view.plane == Plane::Sagittal { ("A", "P") } else { ("R", "L") };
     let position = format!("{} {}", ["x", "y", "z"][view.plane.axes()[0]], view.at_mm.round() as i32);
-    picture.text(MARGIN, MARGIN, left, SIZE, LETTERING);
-    picture.text(picture.width.saturating_sub(Picture::letter_width(SIZE) + MARGIN), MARGIN, right, SIZE, LETTERING);
-    picture.text(MARGIN, picture.height.saturating_sub(SIZE.val() + MARGIN), &position, SIZE, LETTERING);
+    for (text, at_right, at_bottom) in [(left, false, false), (right, true, false), (&position, false, true)] {
+        let mut label = Picture::black(text.len() * Picture::letter_width(SIZE) + 2 * MARGIN, SIZE.val() + 4 * EDGE);
+        label.text(MARGIN, 2 * EDGE, text, SIZE, LETTERING);
+        let x = if at_right { width.saturating_sub(label.width) } else { 0 };
+        picture.paste(x, if at_bottom { height.saturating_sub(label.height) } else { 0 }, &label);
+    }
 }
 
 #[cfg(test)]

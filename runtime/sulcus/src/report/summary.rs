@@ -17,7 +17,6 @@ pub fn facts(record: &Record) -> Markup {
             div { dt { "Age" } dd { (subject.age.map_or("Unknown".into(), |age| format!("{} years", age.floor()))) } }
             div { dt { "Recorded sex" } dd { (sex) } }
             div { dt { "Processed" } dd { (record.provenance.finished.strftime("%Y-%m-%d %H:%M UTC")) } }
-            div { dt { "Result" } dd.id { (record.id) } }
         }
     }
 }

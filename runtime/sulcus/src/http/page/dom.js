@@ -56,7 +56,10 @@ export function warn(text) {
 }
 
 /** `hippocampus_left` as "Hippocampus left". @param {string} name */
-export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+export function words(name) {
+  const spaced = name.replaceAll("_", " ").replace(/\b(csf|t1|[ivx]+)\b/g, (word) => word.toUpperCase());
+  return spaced.charAt(0).toUpperCase() + spaced.slice(1);
+}
 
 /** @param {number} count @param {string} noun */
 export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -34,7 +34,7 @@ export async function refreshScan(id) {
   const pending = scan.status === "queued" || scan.status === "running";
   fill(
     view,
-    element("div", { className: "controls heading" }, title, badge(scan), retryButton(scan), files.includes("report.html") && report),
+    element("div", { className: "controls heading" }, title, badge(scan), element("code", {}, id), retryButton(scan), files.includes("report.html") && report),
     scan.reason && element("p", { className: "panel reason" }, `${scan.reason.message} `, element("code", {}, scan.reason.code)),
     pending && element("p", { className: "panel reason" }, "The result will appear here when it is ready."),
     sections,
@@ -56,8 +56,11 @@ async function animate(sections, id, result, files) {
     const plugin = result.plugins[tile.dataset.plugin ?? ""];
     if (plugin) addThresholdSlider(tile, plugin);
   }
+  // An explanation of an earlier score stays in the folder, but has no section.
+  const explained = [...sections.querySelectorAll("section")].map(({ dataset }) => `explain-${dataset.explains}.nii.gz`);
+  const maps = files.filter((name) => !name.startsWith("explain-") || explained.includes(name));
   const norms = find("#norms", HTMLElement, sections);
-  const [goTo, chart] = await Promise.all([showViewer(find("#viewer", HTMLElement, sections), id, result, files), showNorms(norms, id, result)]);
+  const [goTo, chart] = await Promise.all([showViewer(find("#viewer", HTMLElement, sections), id, result, maps), showNorms(norms, id, result)]);
   for (const row of sections.querySelectorAll("tr")) {
     const [structure, heading] = [row.dataset.region, row.cells[0]];
     if (!structure || !heading) continue;

@@ -18,7 +18,6 @@ const PLANES = [
 ];
 const PIXELS_PER_VOXEL = 5;
 const CROSSHAIR_GAP = 14;
-const WHITE = 1.2;
 /** In the left hippocampus. @type {Voxel} */
 const START = [78, 70, 38];
 
@@ -56,6 +55,7 @@ export async function showViewer(section, id, result, files) {
 
   const hasScan = files.includes("wt1.nii.gz");
   const [anatomy, atlas] = await Promise.all([readMap(fileUrl(id, hasScan ? "wt1.nii.gz" : "wc1.nii.gz")), readAtlas()]);
+  const [black, white] = hasScan ? [0.2, 1.2] : [0, 1.1];
   const offered = layers(id, result, files, atlas);
   /** @type {import("./layers.js").Layer | undefined} */
   let layer;
@@ -63,7 +63,7 @@ export async function showViewer(section, id, result, files) {
 
   /** @param {number} index */
   const colour = (index) => {
-    const grey = Math.min(255, ((anatomy[index] ?? 0) * 255 * brightness.valueAsNumber) / WHITE);
+    const grey = 255 * Math.max(0, Math.min(1, ((anatomy[index] ?? 0) * brightness.valueAsNumber - black) / (white - black)));
     const [red, green, blue, strength] = layer?.paint(index) ?? [0, 0, 0, 0];
     const share = Math.min(1, strength * opacity.valueAsNumber);
     return [grey + (red - grey) * share, grey + (green - grey) * share, grey + (blue - grey) * share, 255];
