@@ -76,8 +76,10 @@ impl Pool {
 
     /// Starts again each plugin whose process was lost.
     pub fn revive(&mut self) {
-        for sandbox in self.sandboxes.values_mut().filter(|sandbox| sandbox.is_lost()) {
-            *sandbox = Sandbox::start(sandbox.package.clone(), &self.setup);
+        for sandbox in self.sandboxes.values_mut() {
+            if sandbox.is_lost() {
+                *sandbox = Sandbox::start(sandbox.package.clone(), &self.setup);
+            }
         }
     }
 
@@ -93,9 +95,10 @@ impl Pool {
 
     /// As [`Self::score`], for maps that differ from the last ones scored only in these voxels.
     pub fn score_changed(&mut self, scan: &Scan, changed: Range<usize>) -> BTreeMap<String, Scored> {
+        self.sandboxes.values_mut().for_each(|sandbox| sandbox.invalidate(changed.clone()));
         let mut all = BTreeMap::new();
         while let Some(name) = self.next(&all) {
-            let scored = self.score_one(&name, scan, changed.clone(), &all);
+            let scored = self.score_one(&name, scan, &all);
             all.insert(name, scored);
         }
         all
@@ -109,13 +112,7 @@ impl Pool {
         next.map(|(name, _)| name.clone())
     }
 
-    fn score_one(
-        &mut self,
-        name: &str,
-        scan: &Scan,
-        changed: Range<usize>,
-        earlier: &BTreeMap<String, Scored>,
-    ) -> Scored {
+    fn score_one(&mut self, name: &str, scan: &Scan, earlier: &BTreeMap<String, Scored>) -> Scored {
         let sandbox = self.sandboxes.get_mut(name).expect("`next` names a sandbox");
         let manifest = &sandbox.package.manifest;
         let site = self.thresholds.get(name).copied().unwrap_or_default();
@@ -127,10 +124,10 @@ impl Pool {
         let inputs = declared_inputs(manifest, scan, thresholds, earlier);
 
         let (mut log, mut inference_seconds, mut seconds) = (Vec::new(), 0.0, 0.0);
-        let mut run = || -> Result<Verdict, Reason> {
+        let run = || -> Result<Verdict, Reason> {
             sandbox.loaded()?;
             let start = Instant::now();
-            let run = sandbox.run(inputs.clone(), scan.maps, changed.clone());
+            let run = sandbox.run(inputs, scan.maps);
             seconds = start.elapsed().as_secs_f64();
             let run = run?;
             (log, inference_seconds) =

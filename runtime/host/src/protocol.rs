@@ -14,7 +14,6 @@ use crate::Reason;
 pub mod bindings {
     wasmtime::component::bindgen!({
         path: "../../sdk/wit",
-        imports: { default: trappable },
         additional_derives: [serde::Serialize, serde::Deserialize],
     });
 }

@@ -37,6 +37,7 @@ struct Process {
     child: Child<Request, Reply>,
     code: File,
     maps: File,
+    stale: Option<Range<usize>>,
     loaded: Option<Loaded>,
 }
 
@@ -78,22 +79,25 @@ impl Sandbox {
     }
 
     /// Whether starting the plugin again could mend it.
-    pub(crate) fn is_lost(&self) -> bool {
-        match &self.process {
-            Ok(process) => !process.child.is_alive() && process.loaded.is_some(),
-            Err(fault) => matches!(fault, Fault::Lost(_)),
+    pub(crate) fn is_lost(&mut self) -> bool {
+        if self.process.as_ref().is_ok_and(|process| !process.child.is_alive()) && self.loaded().is_ok() {
+            return true;
+        }
+        matches!(self.process, Err(Fault::Lost(_)))
+    }
+
+    /// Notes voxels that must be shared again before the next run.
+    pub(crate) fn invalidate(&mut self, voxels: Range<usize>) {
+        if let Ok(Process { stale, .. }) = &mut self.process {
+            *stale =
+                Some(stale.take().map_or(voxels.clone(), |old| old.start.min(voxels.start)..old.end.max(voxels.end)));
         }
     }
 
-    /// Shares the `changed` voxels of the maps that the manifest lists, and scores the scan. Waits on no load.
-    pub(crate) fn run(
-        &mut self,
-        scan: wit::Scan,
-        maps: [Option<&[f32]>; 3],
-        changed: Range<usize>,
-    ) -> Result<Run, Reason> {
+    /// Shares the maps that the manifest lists, and scores the scan. The plugin must be [`Self::loaded`].
+    pub(crate) fn run(&mut self, scan: wit::Scan, maps: [Option<&[f32]>; 3]) -> Result<Run, Reason> {
         self.attempt(|process, package, setup| {
-            let mut shared = [false; 3];
+            let (mut shared, changed) = ([false; 3], process.stale.take().unwrap_or_default());
             for (slot, input) in Input::MAPS.into_iter().enumerate() {
                 if let Some(map) = maps[slot].filter(|_| package.manifest.needs(input)) {
                     let offset = slot * MAP_BYTES + changed.start * size_of::<f32>();
@@ -147,7 +151,7 @@ impl Process {
             has_models: !package.manifest.models.is_empty(),
         })?;
         [&*package.file, &code, &maps].into_iter().try_for_each(|file| child.send_file(file))?;
-        Ok(Self { child, code, maps, loaded: None })
+        Ok(Self { child, code, maps, stale: Some(0..VOXELS), loaded: None })
     }
 
     fn loaded(&mut self, package: &Package, setup: &Setup) -> Result<Loaded, Fault> {

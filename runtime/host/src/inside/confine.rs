@@ -6,7 +6,7 @@ use std::os::unix::net::UnixDatagram;
 
 use anyhow::{Result, ensure};
 use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, Scope};
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -73,7 +73,8 @@ pub fn landlock() -> Result<bool> {
 
 /// Makes every other system call fail, in every thread. They fail rather than kill, because libraries probe the machine.
 pub fn seccomp() -> Result<()> {
-    setrlimit(Resource::Fsize, Rlimit { current: Some(MAX_CODE_BYTES), maximum: Some(MAX_CODE_BYTES) })?;
+    let file_bytes = getrlimit(Resource::Fsize).current.into_iter().chain([MAX_CODE_BYTES]).min();
+    setrlimit(Resource::Fsize, Rlimit { current: file_bytes, maximum: file_bytes })?;
 
     let only = |argument, operator, value| {
         anyhow::Ok(vec![SeccompRule::new(vec![SeccompCondition::new(

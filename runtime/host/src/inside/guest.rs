@@ -6,19 +6,22 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 use sulcus_sdk::bundle::Input;
-use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Engine, ResourceLimiter, Store, Trap, UpdateDeadline};
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Config, Engine, PoolingAllocationConfig, ResourceLimiter, Store, Trap, UpdateDeadline};
 
 use super::resources::Resources;
-use crate::protocol::bindings::sulcus::plugin::host;
-use crate::protocol::bindings::{Plugin, PluginPre};
+use crate::component::INTERFACE;
+use crate::protocol::bindings::PluginPre;
 use crate::protocol::{Limits, Run, wit};
 use crate::{Reason, verdict};
 
 const MAX_LOG_LINES: usize = 1000;
 const MAX_INFER_CALLS: usize = 1000;
 const MAX_TABLE_ELEMENTS: usize = 100_000;
-const MAX_INSTANCES: usize = 16;
+const MAX_INSTANCES: u32 = 16;
+const MAX_TABLES: u32 = 4;
+/// Room for all three maps. Zeroing this much between scans is quicker than faulting it in again.
+const RESIDENT_BYTES: usize = 32 << 20;
 const TICK: Duration = Duration::from_millis(50);
 
 /// Advances an engine's epoch while a scan runs, and sleeps between scans.
@@ -55,8 +58,7 @@ impl Guest {
     /// Also gives the compiled code, where `cached` is empty or made for another engine.
     pub fn load(wasm: &[u8], cached: &[u8], ticker: Ticker, limits: Limits) -> Result<(Self, Option<Vec<u8>>), Reason> {
         let load = || {
-            // Copy-on-write images need a new file, which this process cannot make.
-            let engine = Engine::new(Config::new().epoch_interruption(true).memory_init_cow(false))?;
+            let engine = engine(limits.code_memory_bytes)?;
             // SAFETY: the host checked that these are the bytes that compiling this same bundle gave.
             let (component, compiled) = match unsafe { Component::deserialize(&engine, cached) } {
                 Ok(component) => (component, None),
@@ -66,9 +68,7 @@ impl Guest {
                     (component, Some(code))
                 }
             };
-            let mut linker = Linker::new(&engine);
-            Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-            wasmtime::Result::<_>::Ok((PluginPre::new(linker.instantiate_pre(&component)?)?, compiled))
+            wasmtime::Result::<_>::Ok((PluginPre::new(linker(&engine)?.instantiate_pre(&component)?)?, compiled))
         };
         let (linked, compiled) = load().map_err(|error| {
             Reason::new("component_invalid", format!("The plugin's code cannot be loaded: {error:#}."))
@@ -82,7 +82,6 @@ impl Guest {
             maps,
             limits: self.limits,
             processor_deadline: processor_time() + self.limits.code_time,
-            memory_bytes: 0,
             infer_calls: 0,
             inference: Duration::ZERO,
             log: Vec::new(),
@@ -112,6 +111,40 @@ impl Guest {
     }
 }
 
+fn engine(memory_bytes: u64) -> wasmtime::Result<Engine> {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(1).total_core_instances(MAX_INSTANCES);
+    pool.total_memories(1).max_memories_per_component(1).max_memory_size(memory_bytes as usize);
+    pool.total_tables(MAX_TABLES).max_tables_per_module(MAX_TABLES).table_elements(MAX_TABLE_ELEMENTS);
+    pool.linear_memory_keep_resident(RESIDENT_BYTES);
+
+    let mut config = Config::new();
+    config.allocation_strategy(pool).epoch_interruption(true).relaxed_simd_deterministic(true);
+    // The default reserves 4 GiB of addresses, which a batch system's limit on virtual memory would refuse.
+    config.memory_reservation(memory_bytes).memory_may_move(false);
+    // Copy-on-write images need a new file, which this process cannot make.
+    Engine::new(config.memory_init_cow(false))
+}
+
+/// Generated bindings would return each map as a `Vec`, which is one more copy.
+fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+    let ([major, minor], mut linker) = (INTERFACE, Linker::<State>::new(engine));
+    linker.instance(&format!("sulcus:plugin/types@{major}.{minor}.0"))?;
+    let mut host = linker.instance(&format!("sulcus:plugin/host@{major}.{minor}.0"))?;
+    host.func_wrap("map", |store, (kind,): (wit::MapKind,)| {
+        Ok((store.data().resources.map(Input::MAPS[kind as usize], store.data().maps),))
+    })?;
+    host.func_wrap("infer", |mut store, (model, input): (String, Vec<f32>)| {
+        store.data_mut().inferring(|state| state.resources.infer(&model, &input))
+    })?;
+    host.func_wrap("infer-on-maps", |mut store, (model,): (String,)| {
+        store.data_mut().inferring(|state| state.resources.infer_on_maps(&model, state.maps))
+    })?;
+    host.func_wrap("file", |store, (name,): (String,)| Ok((store.data().resources.file(&name),)))?;
+    host.func_wrap("log", |mut store, (message,): (String,)| store.data_mut().log(&message))?;
+    Ok(linker)
+}
+
 fn explain(error: &wasmtime::Error, last_line: Option<&String>) -> Reason {
     if let Some(reason) = error.downcast_ref::<Reason>() {
         return reason.clone();
@@ -138,62 +171,39 @@ struct State {
     maps: [bool; 3],
     limits: Limits,
     processor_deadline: Duration,
-    memory_bytes: u64,
     infer_calls: usize,
     inference: Duration,
     log: Vec<String>,
 }
 
-type Offered<T> = wasmtime::Result<Result<Vec<T>, String>>;
+type Inferred = Result<Vec<f32>, String>;
 
 impl State {
-    fn inferring(&mut self, infer: impl FnOnce(&Resources) -> Result<Vec<f32>, String>) -> Offered<f32> {
+    fn inferring(&mut self, infer: impl FnOnce(&Self) -> Inferred) -> wasmtime::Result<(Inferred,)> {
         self.infer_calls += 1;
         if self.infer_calls > MAX_INFER_CALLS {
             return stop("infer_flood", format!("The plugin ran its models more than {MAX_INFER_CALLS} times."));
         }
         let (start, processor_start) = (Instant::now(), processor_time());
-        let values = infer(&self.resources);
+        let values = infer(self);
         self.inference += start.elapsed();
         self.processor_deadline += processor_time() - processor_start;
-        Ok(values)
-    }
-}
-
-impl wit::Host for State {}
-
-impl host::Host for State {
-    fn map(&mut self, kind: wit::MapKind) -> Offered<f32> {
-        Ok(self.resources.map(Input::MAPS[kind as usize], self.maps).map(<[f32]>::to_vec))
+        Ok((values,))
     }
 
-    fn infer(&mut self, model: String, input: Vec<f32>) -> Offered<f32> {
-        self.inferring(|resources| resources.infer(&model, &input))
-    }
-
-    fn infer_on_maps(&mut self, model: String) -> Offered<f32> {
-        let maps = self.maps;
-        self.inferring(|resources| resources.infer_on_maps(&model, maps))
-    }
-
-    fn file(&mut self, name: String) -> Offered<u8> {
-        Ok(self.resources.file(&name).map(<[u8]>::to_vec))
-    }
-
-    fn log(&mut self, message: String) -> wasmtime::Result<()> {
+    fn log(&mut self, message: &str) -> wasmtime::Result<()> {
         if self.log.len() == MAX_LOG_LINES {
             return stop("log_flood", format!("The plugin logged more than {MAX_LOG_LINES} lines."));
         }
-        self.log.push(verdict::tidy(&message));
+        self.log.push(verdict::tidy(message));
         Ok(())
     }
 }
 
-/// Wasmtime's ready-made limits apply to each memory apart, and a component can have many.
+/// The pool enforces the same limits, but only by making growth fail, which a plugin would report as some other fault.
 impl ResourceLimiter for State {
-    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
-        self.memory_bytes = self.memory_bytes.saturating_add(desired.saturating_sub(current) as u64);
-        if self.memory_bytes > self.limits.code_memory_bytes {
+    fn memory_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        if desired as u64 > self.limits.code_memory_bytes {
             let megabytes = self.limits.code_memory_bytes >> 20;
             return stop("out_of_memory", format!("The plugin's code asked for more than {megabytes} MB of memory."));
         }
@@ -205,17 +215,5 @@ impl ResourceLimiter for State {
             return stop("out_of_memory", format!("The plugin's code asked for a table of {desired} elements."));
         }
         Ok(true)
-    }
-
-    fn instances(&self) -> usize {
-        MAX_INSTANCES
-    }
-
-    fn tables(&self) -> usize {
-        MAX_INSTANCES
-    }
-
-    fn memories(&self) -> usize {
-        MAX_INSTANCES
     }
 }

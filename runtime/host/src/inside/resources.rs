@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::sync::Arc;
 
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
 use sulcus_inference::Model;
@@ -24,7 +25,7 @@ impl SharedMaps {
         Ok(Self(address?.expose_provenance()))
     }
 
-    fn get(&self, map: Input) -> &[f32] {
+    fn get(&self, map: Input) -> &'static [f32] {
         let first = std::ptr::with_exposed_provenance(self.0 + map as usize * MAP_BYTES);
         // SAFETY: the file is sealed at its size, and the host writes to it only between requests, when no slice is alive.
         unsafe { std::slice::from_raw_parts(first, VOXELS) }
@@ -43,7 +44,7 @@ pub struct Resources {
     pub manifest: Manifest,
     maps: SharedMaps,
     ensembles: BTreeMap<String, Vec<Model>>,
-    files: BTreeMap<String, Vec<u8>>,
+    files: BTreeMap<String, Arc<[u8]>>,
 }
 
 impl Resources {
@@ -64,14 +65,14 @@ impl Resources {
             ensembles.insert(name.clone(), ensemble);
         }
         for path in &manifest.files {
-            files.insert(path.clone(), bundle.read(path)?);
+            files.insert(path.clone(), bundle.read(path)?.into());
         }
         Input::MAPS.into_iter().filter(|&map| manifest.needs(map)).for_each(|map| maps.populate(map));
         Ok(Self { manifest, maps, ensembles, files })
     }
 
-    /// `present` tells which maps the host has shared for this scan.
-    pub fn map(&self, map: Input, present: [bool; 3]) -> Result<&[f32], String> {
+    /// `present` tells which maps the host has shared for this scan. The slice must not be kept past the scan.
+    pub fn map(&self, map: Input, present: [bool; 3]) -> Result<&'static [f32], String> {
         match (self.manifest.needs(map), present[map as usize]) {
             (false, _) => Err(format!("The manifest's `inputs` does not list \"{}\".", map.name())),
             (true, false) => Err(format!("This scan has no {} map.", map.name())),
@@ -79,8 +80,8 @@ impl Resources {
         }
     }
 
-    pub fn file(&self, path: &str) -> Result<&[u8], String> {
-        self.files.get(path).map(Vec::as_slice).ok_or_else(|| format!("The manifest's `files` does not list {path:?}."))
+    pub fn file(&self, path: &str) -> Result<Arc<[u8]>, String> {
+        self.files.get(path).cloned().ok_or_else(|| format!("The manifest's `files` does not list {path:?}."))
     }
 
     pub fn infer_on_maps(&self, name: &str, present: [bool; 3]) -> Result<Vec<f32>, String> {
