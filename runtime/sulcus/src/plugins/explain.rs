@@ -1,15 +1,28 @@
 //! `sulcus explain`, and the files that it leaves in a result folder.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::{Deserialize, Serialize};
-use sulcus_host::PluginResult;
+use sulcus_host::{PluginResult, Status};
+use sulcus_sdk::VOXELS;
+use sulcus_vbm::Maps;
+use sulcus_volume::nifti::{self, Storage};
 
+use super::catalog;
+use super::occlusion::{self, CUBE_VOXELS, STEP_VOXELS};
+use super::runner::{self, Runner};
+use crate::cli::WrongCall;
 use crate::config::ConfigArgs;
+use crate::record::Record;
+use crate::{disk, norms, report, stored};
 
 const FORMAT: u32 = 1;
+const PIXELS_PER_MM: f64 = 2.0;
+const REGIONS_PRINTED: usize = 8;
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
@@ -68,6 +81,91 @@ fn path(folder: &Path, plugin: &str, extension: &str) -> PathBuf {
     folder.join(format!("explain-{plugin}.{extension}"))
 }
 
-pub fn explain(_args: ExplainArgs) -> Result<ExitCode> {
-    bail!("not built yet")
+pub fn explain(ExplainArgs { folder, plugin, config }: ExplainArgs) -> Result<ExitCode> {
+    let config = config.load()?;
+    disk::keep_private(&config.storage);
+    let record =
+        Record::read(&folder).with_context(|| WrongCall(format!("{} is not one scan's result", folder.display())))?;
+    let package = catalog::chosen(&config, &plugin)?;
+    let name = &package.manifest.name;
+    let mut runner = Runner::start(&config, &[plugin])?;
+    let (maps, norms, atlas) = (stored::read_maps(&folder, &record)?, norms::load(&config)?, sulcus_vbm::atlas());
+
+    let mut score = |maps: &Maps, changed| {
+        let scan = runner::scan(maps, &norms.regions(maps, record.subject), record.subject);
+        let result = runner.pool.score_changed(&scan, changed).remove(name).context("the bundle changed")?.result;
+        match result.reason {
+            Some(reason) if result.status == Status::Failed => bail!("{name} failed. {reason}"),
+            _ => Ok(result),
+        }
+    };
+    let plain = score(&maps, 0..VOXELS)?;
+    let why = || format!("{name} does not apply to this scan. {}", plain.reason.as_ref().map_or("", |r| &r.message));
+    let value = plain.value().with_context(why)?;
+
+    let cubes = occlusion::cubes(&maps);
+    eprintln!("Blanking {} cubes, one at a time.", cubes.len());
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} cubes, {eta} left")?;
+    let progress = ProgressBar::new(cubes.len() as u64).with_style(style);
+    let changes = occlusion::occlude(&maps, atlas, &cubes, |maps, changed| {
+        progress.inc(1);
+        Ok(score(maps, changed)?.value().map_or(0.0, |occluded| occluded - value))
+    })?;
+    progress.finish_and_clear();
+
+    let map = occlusion::paint(&maps, &cubes, &changes);
+    let peak = (0..VOXELS).max_by(|&a, &b| map.data[a].abs().total_cmp(&map.data[b].abs())).unwrap_or(0);
+    let peak_voxel = map.grid.voxel(peak);
+    let distance =
+        |index| (0..3).map(|axis| map.grid.voxel(index)[axis].abs_diff(peak_voxel[axis]).pow(2)).sum::<usize>();
+    let nearest = (0..VOXELS).filter(|&index| atlas.labels.data[index] != 0).min_by_key(|&index| distance(index));
+    let region_at = |index: usize| atlas.names[usize::from(atlas.labels.data[index]) - 1].clone();
+    let ranked = occlusion::rank(&map, atlas).into_iter();
+    let explanation = Explanation {
+        format: FORMAT,
+        plugin: name.clone(),
+        version: plain.version,
+        bundle_sha256: plain.bundle_sha256,
+        value,
+        cube_mm: CUBE_VOXELS as f64 * map.grid.spacing_mm()[0],
+        step_mm: STEP_VOXELS as f64 * map.grid.spacing_mm()[0],
+        cubes: cubes.len(),
+        peak_mm: map.grid.position(peak_voxel).xyz,
+        peak_region: nearest.filter(|_| map.data[peak] != 0.0).map(region_at),
+        regions: ranked.map(|(name, importance)| RankedRegion { name: name.to_owned(), importance }).collect(),
+    };
+
+    let files = [
+        ("nii.gz", nifti::encode(&map.grid, &[&map.data], Storage::F32)?),
+        ("png", report::slices::around_peak(&maps, &map, PIXELS_PER_MM).0.png()),
+        ("json", serde_json::to_vec_pretty(&explanation)?),
+    ];
+    for (extension, bytes) in files {
+        let path = path(&folder, name, extension);
+        disk::replace(&path, |file| file.write_all(&bytes))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    report::write(&record, &maps, &config, &folder)?;
+    print(&explanation, &folder, record.plugins.get(name));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(explanation: &Explanation, folder: &Path, recorded: Option<&PluginResult>) {
+    let Explanation { plugin, value, peak_mm: [x, y, z], .. } = explanation;
+    match &explanation.peak_region {
+        Some(region) => {
+            println!("{plugin} gives {value:.3}. Its map peaks at ({x}, {y}, {z}) mm, at {region}.");
+            println!("Mean change when a cube is blanked, by region:");
+            for RankedRegion { name, importance } in explanation.regions.iter().take(REGIONS_PRINTED) {
+                println!("    {importance:+.4}  {name}");
+            }
+        }
+        None => println!("{plugin} gives {value:.3}, whichever cube is blanked."),
+    }
+    println!("Wrote {}, .png and .json.", path(folder, plugin, "nii.gz").display());
+    if recorded.is_some_and(|result| explanation.is_of(result)) {
+        println!("The report shows it: {}", folder.join(report::FILE_NAME).display());
+    } else {
+        eprintln!("The report leaves it out, because the scan was not scored with this bundle and these norms.");
+    }
 }

@@ -1,9 +1,9 @@
 //! `sulcus plugin install`, `list` and `remove`, and the plugins' part of `sulcus doctor`.
 
 use std::fmt::Write as _;
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -14,6 +14,7 @@ use sulcus_sdk::bundle::{Input, Manifest};
 use super::catalog::{self, EXTENSION, Entries, REMOVED};
 use crate::cli::WrongCall;
 use crate::config::{Check, Config};
+use crate::disk;
 
 pub fn install(choice: &str, config: &Config) -> Result<()> {
     let mut entries = catalog::entries(config, &[])?;
@@ -30,13 +31,11 @@ pub fn install(choice: &str, config: &Config) -> Result<()> {
             remove_if_there(&path(REMOVED))?;
             return remove_if_there(&path(EXTENSION)).map(drop);
         }
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        io::copy(&mut package.reader(), &mut file)?;
-        // The daemon may run as another user than the one who installs.
-        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-        file.as_file().sync_all()?;
-        file.persist(path(EXTENSION))?;
-        File::open(&folder)?.sync_all()
+        disk::replace(&path(EXTENSION), |file| {
+            io::copy(&mut package.reader(), file)?;
+            // The daemon may run as another user than the one who installs.
+            file.set_permissions(Permissions::from_mode(0o644))
+        })
     };
     write().with_context(|| format!("cannot write to {}", folder.display()))?;
     let replaced = replaced.map(|old| format!(", in place of {}", old.manifest.version)).unwrap_or_default();
@@ -168,7 +167,7 @@ fn vet(package: &Package, entries: &Entries, config: &Config) -> Result<Loaded> 
 fn make_folder(config: &Config) -> Result<PathBuf> {
     let folder = catalog::folder(config);
     let make = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(&config.state)?;
+        disk::private_folder(&config.state)?;
         if !folder.exists() {
             fs::create_dir(&folder)?;
             fs::set_permissions(&folder, Permissions::from_mode(0o755))?;

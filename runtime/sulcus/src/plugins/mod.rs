@@ -5,8 +5,10 @@
 //! - `occlusion` computes the map that `explain` writes.
 
 mod catalog;
+mod check;
 mod explain;
 mod manage;
+mod occlusion;
 mod pack;
 mod runner;
 mod scaffold;
@@ -19,15 +21,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-pub use sulcus_host::PluginResult;
-#[allow(unused_imports)]
-pub use sulcus_host::{Finding, Flag, Package, Status};
 use sulcus_host::{Limits, Setup, Thresholds};
+pub use sulcus_host::{Package, PluginResult, Status};
 
 pub use self::catalog::catalog;
 pub use self::explain::{ExplainArgs, Explanation, explain};
 pub use self::manage::doctor;
-pub use self::runner::{Runner, Scores};
+pub use self::runner::Runner;
 use crate::config::{Config, ConfigArgs};
 
 /// The `[plugins]` table.
@@ -85,6 +85,8 @@ pub enum Command {
         #[command(flatten)]
         config: ConfigArgs,
     },
+    /// Run a plugin on the demo head, and report its interface, outputs, time and memory
+    Check(check::Args),
     /// Add a plugin, or replace the one of its name. A running daemon uses it from the next scan
     Install {
         /// A bundle, or the name of a shipped plugin that was removed
@@ -129,6 +131,7 @@ impl Command {
         match self {
             Self::New { dir } => scaffold::new(&dir),
             Self::Pack { dir, out, config } => pack::command(&dir, out, &config.load()?),
+            Self::Check(args) => check::command(&args),
             Self::Install { bundle, config } => manage::install(&bundle, &config.load()?),
             Self::List { names, short, json, config } => manage::list(&names, short, json, &config.load()?),
             Self::Remove { name, config } => manage::remove(&name, &config.load()?),
