@@ -1,1 +1,0 @@
-//! Plugins and their sandbox.
