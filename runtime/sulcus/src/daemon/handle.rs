@@ -28,6 +28,9 @@ pub struct Overview {
     pub waiting: usize,
     pub queued: usize,
     pub running: Vec<Running>,
+    /// Results that a PACS or a webhook is still owed.
+    #[serde(default)]
+    pub undelivered: usize,
     /// Every stored result.
     pub totals: BTreeMap<Status, u64>,
     /// Why nothing is being taken in, such as a full disk.
@@ -59,6 +62,7 @@ impl Daemon {
             waiting: counts.waiting + self.arriving.load(Ordering::Relaxed),
             queued: counts.queued,
             running: counts.running,
+            undelivered: crate::pacs::owed_count(self.config()),
             totals: self.index.totals(),
             paused: (!self.has_room()).then(|| "The disk is full.".into()),
             counters: self.counters.lock().unwrap().clone(),
@@ -180,6 +184,9 @@ impl Daemon {
                     serde_json::to_string(&Line { tree: &tree, key: &key, value: serde_json::from_slice(&value)? })?
                 )?;
             }
+        }
+        for delivery in crate::pacs::owed(self.config()) {
+            writeln!(out, "{}", json!({"tree": "deliveries", "key": delivery.id, "value": delivery}))?;
         }
         Ok(out.flush()?)
     }

@@ -22,7 +22,7 @@ use anyhow::Result;
 use tokio::task::{JoinHandle, JoinSet};
 
 pub use objects::write_objects;
-pub use outbox::{after_result, is_pending, owed};
+pub use outbox::{after_result, is_pending, owed, owed_count};
 pub use pull::{PullArgs, pull};
 pub use select::{SelectArgs, select};
 pub use settings::{ServeArgs, Settings};
@@ -67,7 +67,7 @@ pub fn doctor(config: &Config) -> Vec<Check> {
     let destinations = Destination::all(settings).into_iter().map(|destination| Check {
         subject: format!("Destination {destination}"),
         outcome: destination.connect(settings).and_then(|courier| courier.probe()).map(|found| {
-            format!("{found}; deliveries owed: {}", outbox::Outbox::of(config, &destination).owed().len())
+            format!("{found}; deliveries owed: {}", outbox::Outbox::of(config, &destination).ids().count())
         }),
     });
     listener.into_iter().chain(destinations).collect()

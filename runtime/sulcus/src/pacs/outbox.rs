@@ -38,7 +38,7 @@ static ADDED: Notify = Notify::const_new();
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     format: u32,
-    id: String,
+    pub id: String,
     destination: String,
     /// When the result was finished, which tells its revisions apart.
     finished: Timestamp,
@@ -74,10 +74,15 @@ impl Outbox {
         serde_json::from_slice(&fs::read(self.path(id)).ok()?).ok()
     }
 
-    /// The oldest first, so that a report arrives before the one that replaces it.
-    pub fn owed(&self) -> Vec<Delivery> {
+    /// The results that are owed.
+    pub fn ids(&self) -> impl Iterator<Item = String> {
         let names = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let mut owed: Vec<_> = names.filter_map(|name| self.read(name.to_str()?.strip_suffix(".json")?)).collect();
+        names.filter_map(|name| Some(name.to_str()?.strip_suffix(".json")?.to_owned()))
+    }
+
+    /// The oldest first, so that a report arrives before the one that replaces it.
+    fn owed(&self) -> Vec<Delivery> {
+        let mut owed: Vec<_> = self.ids().filter_map(|id| self.read(&id)).collect();
         owed.sort_by_key(|delivery| delivery.finished);
         owed
     }
@@ -107,7 +112,12 @@ pub fn is_pending(daemon: &Daemon, id: &str) -> bool {
     Destination::all(&config.pacs).iter().any(|destination| Outbox::of(config, destination).path(id).exists())
 }
 
-/// Every delivery that is owed, for `sulcus export` and `sulcus status`.
+/// The number of deliveries that are owed.
+pub fn owed_count(config: &Config) -> usize {
+    Destination::all(&config.pacs).iter().map(|destination| Outbox::of(config, destination).ids().count()).sum()
+}
+
+/// Every delivery that is owed.
 pub fn owed(config: &Config) -> Vec<Delivery> {
     Destination::all(&config.pacs).iter().flat_map(|destination| Outbox::of(config, destination).owed()).collect()
 }
