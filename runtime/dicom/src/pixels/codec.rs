@@ -30,9 +30,7 @@ pub(super) fn decode(layout: &Layout, data: &[u8]) -> Result<Vec<u8>, Error> {
     let samples = match layout.transfer_syntax.as_str() {
         uids::RLE_LOSSLESS => run_lengths(layout, data).ok_or_else(|| Error::corrupt("its RLE data is malformed"))?,
         uids::JPEG_LOSSLESS | uids::JPEG_LOSSLESS_SV1 => pack(layout, lossless_jpeg::decode(data, columns, rows)?),
-        uids::JPEGLS_LOSSLESS | uids::JPEGLS_NEAR_LOSSLESS => {
-            pack(layout, jpegls::decode(data, columns as u32, rows as u32).map_err(Error::corrupt)?.0)
-        }
+        uids::JPEGLS_LOSSLESS | uids::JPEGLS_NEAR_LOSSLESS => jpeg_ls(layout, data)?,
         uids::JPEG2000_LOSSLESS | uids::JPEG2000 | uids::HTJ2K_LOSSLESS | uids::HTJ2K_LOSSLESS_RPCL | uids::HTJ2K => {
             jpeg_2000(layout, data)?
         }
@@ -53,6 +51,13 @@ fn pack(layout: &Layout, samples: impl IntoIterator<Item = impl Into<i32>>) -> V
         2 => samples.map(|sample| (sample as u16).to_le_bytes()).collect::<Vec<_>>().into_flattened(),
         _ => samples.flat_map(i32::to_le_bytes).collect(),
     }
+}
+
+fn jpeg_ls(layout: &Layout, data: &[u8]) -> Result<Vec<u8>, Error> {
+    // DCMTK makes a frame's length even with a fill byte before the end marker, which the decoder does not allow.
+    let unfilled = data.strip_suffix(&[0xff, 0xff, 0xd9]).map(|scan| [scan, &[0xff, 0xd9]].concat());
+    let decoded = jpegls::decode(unfilled.as_deref().unwrap_or(data), layout.columns as u32, layout.rows as u32);
+    Ok(pack(layout, decoded.map_err(Error::corrupt)?.0))
 }
 
 fn jpeg_2000(layout: &Layout, data: &[u8]) -> Result<Vec<u8>, Error> {

@@ -54,7 +54,7 @@ pub struct Scan {
     pub verdict: Verdict,
     /// Why it counts as T1; empty if it does not.
     pub chosen_because: String,
-    /// Changes with the instances, their pixels and geometry and the person's identity, but not with their paths.
+    /// Changes with the instances, their pixels and geometry, the person and the study, but not with their paths.
     pub fingerprint: String,
     /// Stays the same when the series is completed or corrected, so that the later result supersedes the earlier.
     pub lineage: String,
@@ -142,8 +142,8 @@ impl Series {
             Verdict::Score { flags } => flags.iter().map(|flag| flag.code.as_str()).collect(),
             Verdict::Wait(reason) | Verdict::Refuse(reason) | Verdict::Skip(reason) => reason.code.clone(),
         };
-        let labels = [self.about.study_uid.as_str(), &self.about.series_uid, role, &outcome].map(str::as_bytes);
-        let labels = labels.into_iter().chain(instances[0].subject.identity()).map(Vec::from);
+        let labels = [&self.about.series_uid, &self.about.description, role, &outcome].map(str::as_bytes);
+        let labels = labels.into_iter().chain(instances[0].subject.values().map(|(_, value)| value)).map(Vec::from);
         Scan {
             about: self.about.clone(),
             verdict,

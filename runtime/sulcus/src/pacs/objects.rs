@@ -137,3 +137,33 @@ fn plugin(name: &str, result: &PluginResult) -> Group {
         ..Group::default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn any_plugin_s_outputs_become_entries_unless_they_are_sensitive() {
+        let result: PluginResult = serde_json::from_value(json!({
+            "status": "done", "title": "Brain age", "measurement": 63.5, "unit": "years", "label": "older",
+            "findings": [
+                { "name": "gap", "text": "Gap", "value": 2.5, "unit": "SD units" },
+                { "name": "note", "text": "Wide ventricles." },
+                { "name": "secret", "text": "Secret", "value": 1.0, "sensitive": true },
+            ],
+            "flags": [{ "code": "a", "message": "Careful." }, { "code": "b", "message": "Secret", "sensitive": true }],
+        }))
+        .unwrap();
+        let wanted = [
+            Entry::Number(Code::own("age.value", "Brain age"), 63.5, Code::new("a", "UCUM", "years")),
+            Entry::Text(Code::own("label", "Result"), "older".into()),
+            Entry::Number(Code::own("age.finding.gap", "Gap"), 2.5, Code::new("{SD_units}", "UCUM", "SD units")),
+            Entry::Text(Code::new("121071", "DCM", "Finding"), "Wide ventricles.".into()),
+            Entry::Text(Code::own("caution", "Caution"), "Careful.".into()),
+        ];
+        assert_eq!(plugin("age", &result.without_sensitive().unwrap()).entries, wanted);
+        assert_eq!(plugin("age", &result).entries.len(), wanted.len() + 2);
+    }
+}

@@ -159,7 +159,7 @@ fn every_transfer_syntax_gives_the_same_pixels() {
 fn an_enhanced_scan_as_single_frames_gives_the_same_volume() {
     let Some((work, head)) = head() else { return };
     let split = folder(work.path(), "split");
-    exits(0, tool("dcuncat -unenhance -sameseries -of").arg(split.join("slice")).arg(&head));
+    exits(0, python("split_frames.py").arg(&head).arg(&split));
     assert_eq!(files(&split).len(), 96);
     assert_same(&convert(&split), &convert(&head), "single frames");
     assert!(exits(0, sulcus(work.path()).arg("select").arg(split)).contains("1 of 1 would go on"));

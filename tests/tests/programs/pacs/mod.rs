@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
-use sulcus_tests::{Daemon, dicom_set, exits, free_port, wait_for};
+use sulcus_tests::{Daemon, dicom_set, exits, free_port, root, wait_for};
 use tempfile::TempDir;
 
 /// A head at 2 mm in one file, the quickest to score.
@@ -23,6 +23,12 @@ fn tool(line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().unwrap());
     command.args(words).env("NO_PROXY", "*").env("no_proxy", "*");
+    command
+}
+
+fn python(script: &str) -> Command {
+    let mut command = tool("python3 -W ignore");
+    command.arg(root().join("tests/tests/programs/pacs").join(script));
     command
 }
 

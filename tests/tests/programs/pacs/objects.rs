@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use serde_json::json;
-use sulcus_tests::{results, root, sulcus};
+use sulcus_tests::{results, sulcus};
 
 use super::*;
 
@@ -26,8 +26,7 @@ fn assert_valid(result: &Path) {
 }
 
 fn read_with_highdicom(result: &Path) -> Value {
-    let script = root().join("tests/tests/programs/pacs/read_report.py");
-    serde_json::from_str(&exits(0, tool("python3 -W ignore").arg(script).arg(result.join("report.dcm")))).unwrap()
+    serde_json::from_str(&exits(0, python("read_report.py").arg(result.join("report.dcm")))).unwrap()
 }
 
 #[test]
@@ -99,4 +98,15 @@ fn a_corrected_scan_names_its_predecessor_and_keeps_odd_names_intact() {
             assert!(texts.contains(text), "{name}: {text}");
         }
     }
+}
+
+#[test]
+fn a_flag_and_a_plugin_that_does_not_apply_reach_the_report() {
+    let Some((work, head)) = head() else { return };
+    modify(std::slice::from_ref(&head), &["PatientAge=012Y"]);
+    let (folder, result) = score(work.path(), &head, "");
+    assert_valid(&folder);
+    let texts = attribute(&folder.join("report.dcm"), "TextValue").join("\n");
+    let reason = result["plugins"]["ad"]["reason"]["message"].as_str().unwrap();
+    assert!(texts.contains(&format!("Not applicable. {reason}")) && texts.contains("under 18"), "{texts}");
 }

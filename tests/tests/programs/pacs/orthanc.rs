@@ -1,7 +1,7 @@
 //! A study goes from Orthanc to Sulcus and back, with the set-up of `examples/orthanc`.
 
 use serde_json::json;
-use sulcus_tests::{results, root, sulcus};
+use sulcus_tests::{results, sulcus};
 
 use super::*;
 

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
-use sulcus_dicom::net::{Client, Level, Match, Query, Refusal, Store};
+use sulcus_dicom::net::{self, Client, Level, Match, Query, Refusal, Store};
 use tempfile::NamedTempFile;
+use ureq::http::StatusCode;
 
 use super::PullArgs;
 use crate::cli::WrongCall;
@@ -16,7 +17,7 @@ use crate::disk::{self, Scratch};
 use crate::pacs::destination::dimse_client;
 use crate::pacs::listener;
 use crate::pacs::settings::Peer;
-use crate::pacs::web::Service;
+use crate::pacs::web::{Declined, Service};
 
 pub(super) enum Archive {
     /// Without a landing, instances go to the daemon.
@@ -78,6 +79,12 @@ impl Archive {
             }
         }
     }
+}
+
+/// Whether an archive turned a query away because it has too many matches.
+pub(super) fn is_overwhelmed(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(net::Error::Status(0xa700)))
+        || matches!(error.downcast_ref(), Some(Declined(StatusCode::PAYLOAD_TOO_LARGE)))
 }
 
 /// Gathers one series at a time out of sight, and moves it into the folder whole.

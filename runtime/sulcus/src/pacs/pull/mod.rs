@@ -132,12 +132,14 @@ impl Pull<'_> {
             dates.map_or(String::new(), |dates| dates.map(|date| date.strftime("%Y%m%d").to_string()).join("-"));
         let divisible = dates.filter(|[first, last]| first < last);
         let limit = if divisible.is_some() { TRUSTED_MATCHES } else { MOST_MATCHES };
-        let studies = self.find(Level::Studies { dates: &range, accession }, limit)?;
-        if let Some([first, last]) = divisible.filter(|_| studies.len() >= limit) {
+        let studies = self.find(Level::Studies { dates: &range, accession }, limit);
+        let too_many = studies.as_ref().map_or_else(archive::is_overwhelmed, |studies| studies.len() >= limit);
+        if let Some([first, last]) = divisible.filter(|_| too_many) {
             let middle = first + jiff::Span::new().days((last - first).get_days() / 2);
             self.studies(Some([first, middle]), accession)?;
             return self.studies(Some([middle.tomorrow()?, last]), accession);
         }
+        let studies = studies?;
         if studies.is_empty() && dates.is_none() {
             self.tally.failed += 1;
             eprintln!("The archive has no study with the accession number {accession}.");
