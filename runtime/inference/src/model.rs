@@ -62,7 +62,7 @@ impl Model {
     pub(crate) fn prepare(model: TypedModel, limit_bytes: u64, isa: Isa, choose: Choose) -> Result<Model, Error> {
         let (inputs, outputs) = (ports(&model, &model.inputs)?, ports(&model, &model.outputs)?);
         let plain = vet::Footprint::of(&model)?;
-        // Half of what is spare: the largest scratch space and the gaps in the arena are not yet known.
+        // Half of what is spare, since the gaps in the arena are not yet known.
         let spare_bytes = (limit_bytes.saturating_sub(plain.total_bytes()) / 2) as usize;
         let mut options = Options { isa, choose, spare_bytes, extra_bytes: 0 };
         let model = rewrite(model, &mut options)?;

@@ -5,10 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
+use super::prefetch::Ahead;
 use super::scheme::Blocking;
 use super::simd::MAX_LANES;
 use super::{Finish, Scheme, Shared, Volume, count, direct, index, positions, winograd};
 use crate::memory::Floats;
+
+/// Neighbouring blocks share inputs, so a worker takes several in a row.
+const BATCHES_PER_WORKER: usize = 32;
 
 pub struct Convolution {
     scheme: Scheme,
@@ -30,6 +34,8 @@ struct Sum {
 pub(super) struct Job<'a> {
     pub scheme: &'a Scheme,
     pub slot: usize,
+    /// Empty under Winograd's rules.
+    pub pieces: Vec<direct::Piece>,
     pub finish: &'a Finish,
     pub input: Volume,
     pub residual: Option<Volume>,
@@ -62,55 +68,78 @@ impl Convolution {
 
     pub unsafe fn run(&self, input: Volume, residual: Option<Volume>, output: Volume, scratch: Shared) {
         let Blocking { block_groups, workers, slot, block_floats, .. } = self.blocking;
-        let job = Job { scheme: &self.scheme, slot, finish: &self.finish, input, residual, output };
-        let (next, groups) = (AtomicUsize::new(0), self.scheme.groups());
-        (0..workers.max(1)).into_par_iter().for_each(|worker| {
-            while let first = next.fetch_add(block_groups, Ordering::Relaxed)
-                && first < groups
-            {
-                self.run_block(
-                    &job,
-                    first..groups.min(first + block_groups),
-                    Shared(scratch.at(worker * block_floats)),
-                );
+        let Scheme { problem, isa, rules, .. } = &self.scheme;
+        let pieces = if rules.is_none() { direct::pieces(&problem.window, &input, isa.lanes()) } else { vec![] };
+        let job = Job { scheme: &self.scheme, slot, pieces, finish: &self.finish, input, residual, output };
+        let (tiles, block_tiles) = (count(self.scheme.tiles()), block_groups * self.scheme.kernel.group);
+        let block = |index: usize| tiles.min(index * block_tiles)..tiles.min((index + 1) * block_tiles);
+        let blocks = tiles.div_ceil(block_tiles);
+        if workers == 0 {
+            return (0..blocks).for_each(|index| self.run_together(&job, block(index), scratch));
+        }
+        let (taken, batch) = (AtomicUsize::new(0), blocks.div_ceil(workers * BATCHES_PER_WORKER));
+        (0..workers).into_par_iter().for_each(|worker| {
+            let (scratch, mut ahead) = (Shared(scratch.at(worker * block_floats)), Ahead::default());
+            let firsts = std::iter::repeat_with(|| taken.fetch_add(batch, Ordering::Relaxed));
+            for index in firsts.flat_map(|first| first..first + batch).take_while(|&index| index < blocks) {
+                self.run_alone(&job, block(index), block(index + 1), scratch, &mut ahead);
             }
         });
     }
 
-    unsafe fn run_block(&self, job: &Job, groups: Range<usize>, scratch: Shared) {
-        let Scheme { isa, kernel, rules, .. } = self.scheme;
-        let each = |count: usize, work: &(dyn Fn(usize) + Sync)| match self.blocking.workers {
-            0 => (0..count).into_par_iter().for_each(work),
-            _ => (0..count).for_each(work),
-        };
-        let packed = Shared(scratch.at(self.blocking.packed));
-        let (group_floats, pitch) = (self.scheme.group_floats(), self.scheme.sum_pitch());
-        let (panels, panel_floats, depth) = (self.scheme.panels(), self.scheme.panel_floats(), self.scheme.depth());
-        let all_tiles = count(self.scheme.tiles());
-        let tiles = |group: usize| {
-            let first = (groups.start + group) * kernel.group;
-            first..all_tiles.min(first + kernel.group)
-        };
+    unsafe fn run_alone(&self, job: &Job, tiles: Range<usize>, next: Range<usize>, scratch: Shared, ahead: &mut Ahead) {
+        let (groups, panels) = (tiles.len().div_ceil(self.scheme.kernel.group), self.scheme.panels());
+        (0..groups).for_each(|group| self.pack(job, &tiles, group, scratch));
+        ahead.plan(job, tiles.clone(), next, self.sums.len() * panels * groups);
+        for sum in &self.sums {
+            self.multiply(sum, 0..panels, groups, scratch, ahead);
+        }
+        (0..groups).for_each(|group| self.finish(job, &tiles, group, scratch));
+    }
 
-        each(groups.len(), &|group| match rules {
-            Some(rules) => winograd::pack(isa, job, rules, tiles(group), packed.at(group * group_floats)),
-            None => direct::pack(isa, job, tiles(group), packed.at(group * group_floats)),
-        });
-        each(self.sums.len() * panels, &|item| {
+    unsafe fn run_together(&self, job: &Job, tiles: Range<usize>, scratch: Shared) {
+        let (groups, panels) = (tiles.len().div_ceil(self.scheme.kernel.group), self.scheme.panels());
+        (0..groups).into_par_iter().for_each(|group| self.pack(job, &tiles, group, scratch));
+        (0..self.sums.len() * panels).into_par_iter().for_each(|item| {
             let (sum, panel) = (&self.sums[item / panels], item % panels);
-            let weights = self.weights[panel * panel_floats..].as_ptr();
-            let terms = sum.terms.iter().map(|&(row, product)| (weights.add(row), packed.at(product).cast_const()));
-            kernel.multiply(
-                terms,
-                depth,
-                (groups.len(), group_floats),
-                (scratch.at(sum.offset + panel * kernel.panel), pitch),
-            );
+            self.multiply(sum, panel..panel + 1, groups, scratch, &mut Ahead::default());
         });
-        each(groups.len(), &|group| match rules {
-            Some(rules) => winograd::finish(isa, job, rules, tiles(group), scratch.at(group * kernel.group * pitch)),
-            None => direct::finish(isa, job, tiles(group), scratch.at(group * kernel.group * pitch)),
-        });
+        (0..groups).into_par_iter().for_each(|group| self.finish(job, &tiles, group, scratch));
+    }
+
+    fn group_tiles(&self, block: &Range<usize>, group: usize) -> Range<usize> {
+        let first = block.start + group * self.scheme.kernel.group;
+        first..block.end.min(first + self.scheme.kernel.group)
+    }
+
+    unsafe fn pack(&self, job: &Job, block: &Range<usize>, group: usize, scratch: Shared) {
+        let (tiles, to) =
+            (self.group_tiles(block, group), scratch.at(self.blocking.packed + group * self.blocking.group_floats));
+        match self.scheme.rules {
+            Some(rules) => winograd::pack(self.scheme.isa, job, rules, tiles, to),
+            None => direct::pack(self.scheme.isa, job, tiles, to),
+        }
+    }
+
+    unsafe fn multiply(&self, sum: &Sum, panels: Range<usize>, groups: usize, scratch: Shared, ahead: &mut Ahead) {
+        let Blocking { packed, depth, group_floats, panel_floats, sum_pitch, .. } = self.blocking;
+        let kernel = &self.scheme.kernel;
+        for panel in panels {
+            let weights = self.weights.as_ptr().add(panel * panel_floats);
+            let terms =
+                sum.terms.iter().map(|&(row, product)| (weights.add(row), scratch.at(packed + product).cast_const()));
+            let to = scratch.at(sum.offset + panel * kernel.panel);
+            kernel.multiply(terms, depth, (groups, group_floats), (to, sum_pitch), ahead);
+        }
+    }
+
+    unsafe fn finish(&self, job: &Job, block: &Range<usize>, group: usize, scratch: Shared) {
+        let (tiles, sums) =
+            (self.group_tiles(block, group), scratch.at(group * self.scheme.kernel.group * self.blocking.sum_pitch));
+        match self.scheme.rules {
+            Some(rules) => winograd::finish(self.scheme.isa, job, rules, tiles, sums),
+            None => direct::finish(self.scheme.isa, job, tiles, sums),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use tract_linalg::mmm::{DynKernel, FusedKerSpec, MatMatMulKer, OutputStoreKer};
 
 use super::Isa;
+use super::prefetch::Ahead;
 
 /// The most products that one call sums: two phases on each axis of a strided convolution.
 const MAX_TERMS: usize = 8;
@@ -28,10 +29,9 @@ impl Isa {
         use tract_linalg::x86_64::mmm::*;
         let generic = || Kernel::new(&tract_linalg::generic::mmm::generic_f32_4x4, 8, 50);
         let kernels = match self {
-            // The AVX-512 kernels store one float at a time, so the narrower one wins short sums.
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512 => {
-                let wide = Kernel::new(&avx512_mmm_f32_32x6, 6, 250);
+                let wide = Kernel::new(&avx512_mmm_f32_32x6, 6, 130);
                 [wide, wide.and(Kernel::new(&fma_mmm_f32_16x6, 6, 50))]
             }
             #[cfg(target_arch = "x86_64")]
@@ -72,6 +72,7 @@ impl Kernel {
         depth: usize,
         (groups, group_floats): (usize, usize),
         (to, pitch): (*mut f32, usize),
+        ahead: &mut Ahead,
     ) {
         const FLOAT: usize = size_of::<f32>();
         let mut program = [FusedKerSpec::Done; MAX_TERMS + 3];
@@ -82,6 +83,7 @@ impl Kernel {
             store += 1;
         }
         for group in 0..groups {
+            ahead.step();
             program[store] = FusedKerSpec::Store(OutputStoreKer {
                 ptr: to.add(group * self.group * pitch).cast(),
                 row_byte_stride: FLOAT as isize,

@@ -12,16 +12,21 @@ mod direct;
 mod kernel;
 mod pointwise;
 mod pool;
+mod prefetch;
 mod scheme;
 mod toom_cook;
 mod transpose;
 mod winograd;
+
+use std::cell::RefCell;
+use std::ops::Range;
 
 pub use convolution::Convolution;
 pub use pointwise::{Finish, Pointwise};
 pub use pool::{Pool, Statistic};
 pub use scheme::{Problem, Scheme};
 pub use simd::Isa;
+use simd::MAX_LANES;
 pub use transpose::transpose;
 
 /// Depth, height and width.
@@ -86,6 +91,14 @@ impl Window {
     fn origin(&self, output: Size) -> [isize; 3] {
         std::array::from_fn(|axis| (output[axis] * self.stride[axis]) as isize - self.pad_before[axis] as isize)
     }
+
+    /// The part of an input's axis that some outputs read.
+    #[inline(always)]
+    fn reach(&self, axis: usize, outputs: Range<usize>, input: usize) -> Range<usize> {
+        let start = outputs.start * self.stride[axis];
+        let end = (outputs.end - 1) * self.stride[axis] + (self.taps[axis] - 1) * self.dilation[axis] + 1;
+        start.saturating_sub(self.pad_before[axis]).min(input)..end.saturating_sub(self.pad_before[axis]).min(input)
+    }
 }
 
 pub fn count(size: Size) -> usize {
@@ -105,6 +118,15 @@ fn position(size: Size, index: usize) -> Size {
 #[inline(always)]
 fn shifted(origin: [isize; 3], by: Size) -> [isize; 3] {
     std::array::from_fn(|axis| origin[axis] + by[axis] as isize)
+}
+
+/// Aligned space of this thread's own, valid until the next call.
+fn workspace(floats: usize) -> *mut f32 {
+    thread_local!(static SPACE: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
+    SPACE.with_borrow_mut(|space| {
+        space.resize(space.len().max(floats + MAX_LANES), 0.0);
+        space.as_mut_ptr().wrapping_add(space.as_ptr().align_offset(MAX_LANES * size_of::<f32>()))
+    })
 }
 
 fn positions(size: Size) -> impl Iterator<Item = Size> {

@@ -3,10 +3,20 @@
 use super::kernel::Kernel;
 use super::simd::MAX_LANES;
 use super::toom_cook::{RULES, Rule};
-use super::{Isa, Size, Window, count};
+use super::{Isa, Size, Window, count, position};
 
 /// Allows tiles of 4 x 4 x 4, whose error is about 1e-5 of a typical output.
 const MAX_ERROR_GROWTH: f32 = 30.0;
+
+/// What a model's transformed weights may add to its memory. Past this they save little time.
+const MAX_EXTRA_BYTES: usize = 112 << 20;
+/// The cost of reading a byte of weights from main memory once a run, and from the last cache once a block.
+const MEMORY_CYCLES_PER_BYTE: f64 = 0.25;
+const CACHE_CYCLES_PER_BYTE: f64 = 0.03;
+/// The packed inputs of a block take half the size of the weights, within these bounds.
+const BLOCK_BYTES: [usize; 2] = [256 << 10, 16 << 20];
+/// Each panel of weights that is read serves at least this many groups.
+const MIN_BLOCK_GROUPS: usize = 4;
 
 /// The sizes of a convolution.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +49,11 @@ pub(super) struct Blocking {
     /// Where the packed groups start. The sums start at 0.
     pub packed: usize,
     pub block_floats: usize,
+    /// The scheme's figures of the same names, which the innermost loop should not compute again.
+    pub depth: usize,
+    pub group_floats: usize,
+    pub panel_floats: usize,
+    pub sum_pitch: usize,
 }
 
 impl Blocking {
@@ -62,13 +77,30 @@ impl Scheme {
         tilings.flat_map(|rules| isa.kernels().map(move |kernel| Scheme { problem, isa, kernel, rules })).collect()
     }
 
-    /// The fastest scheme whose transformed weights and scratch space add at most `spare_bytes`.
-    pub fn fastest(problem: Problem, isa: Isa, spare_bytes: usize) -> Scheme {
-        let scratch_bytes = |scheme: &Scheme| scheme.blocking().scratch_floats() * size_of::<f32>();
-        let fits =
-            |scheme: &Scheme| scheme.rules.is_none() || scheme.extra_bytes() + scratch_bytes(scheme) <= spare_bytes;
-        let schemes = Scheme::all(problem, isa).into_iter().filter(fits);
-        schemes.min_by(|a, b| a.cycles().total_cmp(&b.cycles())).expect("the direct scheme always fits")
+    /// The fastest schemes for a model's convolutions that fit in `spare_bytes`. Weights are charged a price by the
+    /// byte, which rises until they do.
+    pub fn fastest(problems: &[Problem], isa: Isa, spare_bytes: usize) -> Vec<Scheme> {
+        let costed = |&problem| {
+            Scheme::all(problem, isa)
+                .into_iter()
+                .map(|scheme| (scheme, scheme.cycles(), scheme.extra_bytes()))
+                .collect()
+        };
+        let candidates: Vec<Vec<(Scheme, f64, usize)>> = problems.iter().map(costed).collect();
+        let mut price = MEMORY_CYCLES_PER_BYTE;
+        loop {
+            let cost = |&(_, cycles, bytes): &(Scheme, f64, usize)| cycles + price * bytes as f64;
+            let cheapest =
+                candidates.iter().filter_map(|schemes| schemes.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))));
+            let schemes: Vec<Scheme> = cheapest.map(|candidate| candidate.0).collect();
+            let extra_bytes: usize = schemes.iter().map(Scheme::extra_bytes).sum();
+            let scratch_floats = schemes.iter().map(|scheme| scheme.blocking().scratch_floats()).max().unwrap_or(0);
+            let fits = extra_bytes <= MAX_EXTRA_BYTES && extra_bytes + scratch_floats * size_of::<f32>() <= spare_bytes;
+            if fits || price > 1e6 {
+                return schemes;
+            }
+            price *= 1.2;
+        }
     }
 
     /// What the packed weights take beyond the plain ones.
@@ -87,7 +119,7 @@ impl Scheme {
         }
     }
 
-    /// An estimate of the time on one core, with a price on the memory of the weights.
+    /// An estimate of the time on one core.
     fn cycles(&self) -> f64 {
         let (products, points) = (count(self.products()), count(self.points()));
         let Kernel { step_cycles, call_cycles, group, .. } = self.kernel;
@@ -96,8 +128,8 @@ impl Scheme {
         let transform =
             if self.rules.is_some() { 12 * packed + 8 * sums } else { 3 * packed + 3 * sums } / self.isa.lanes();
         let weight_bytes = (self.panels() * self.panel_floats() * size_of::<f32>()) as f64;
-        let blocks = self.groups().div_ceil(self.block_groups(true)) as f64;
-        self.groups() as f64 * (multiply + transform) as f64 + weight_bytes * (1.0 + blocks / 32.0)
+        let blocks = self.groups().div_ceil(2 * self.cached_groups()) as f64;
+        self.groups() as f64 * (multiply + transform) as f64 + weight_bytes * blocks * CACHE_CYCLES_PER_BYTE
     }
 
     fn per_axis(&self, size: impl Fn(&Rule) -> usize) -> Size {
@@ -123,6 +155,12 @@ impl Scheme {
     pub(super) fn tiles(&self) -> Size {
         let tile = self.tile();
         std::array::from_fn(|axis| self.problem.output[axis].div_ceil(tile[axis]))
+    }
+
+    /// The first output voxel of a tile.
+    pub(super) fn corner(&self, tile: usize) -> Size {
+        let (at, size) = (position(self.tiles(), tile), self.tile());
+        std::array::from_fn(|axis| at[axis] * size[axis])
     }
 
     pub(super) fn groups(&self) -> usize {
@@ -159,23 +197,35 @@ impl Scheme {
     }
 
     /// A block is small enough for the caches, unless reading all the weights for each would cost more.
-    fn block_groups(&self, together: bool) -> usize {
+    fn cached_groups(&self) -> usize {
         let group_bytes = count(self.products()) * self.slot_floats_per_group() * size_of::<f32>();
         let weight_bytes = self.panels() * self.panel_floats() * size_of::<f32>();
-        let cached = (weight_bytes / 2).clamp(128 << 10, 8192 << 10);
-        let groups = (cached / group_bytes).max(4) * if together { 2 } else { 1 };
-        self.groups().div_ceil(self.groups().div_ceil(groups))
+        ((weight_bytes / 2).clamp(BLOCK_BYTES[0], BLOCK_BYTES[1]) / group_bytes).max(MIN_BLOCK_GROUPS)
     }
 
     pub(super) fn blocking(&self) -> Blocking {
-        let threads = rayon::current_num_threads();
-        let together = self.groups().div_ceil(self.block_groups(false)) < 8 * threads && threads > 1;
-        let block_groups = self.block_groups(together);
+        let (threads, groups) = (rayon::current_num_threads(), self.groups());
+        let together = threads > 1 && groups.div_ceil(self.cached_groups()) < 2 * threads;
+        let blocks = match together {
+            true => groups.div_ceil((2 * self.cached_groups()).max(threads)),
+            false => groups.div_ceil(self.cached_groups()).next_multiple_of(threads),
+        };
+        let block_groups = groups.div_ceil(blocks);
         // An odd number of cache lines keeps the slots out of each other's cache sets.
         let slot = ((block_groups * self.slot_floats_per_group()).div_ceil(MAX_LANES) | 1) * MAX_LANES;
         // A thread on its own writes each sum over the product that it has just used, which is still in its cache.
         let packed = if together { count(self.products()) * slot } else { slot };
         let block_floats = packed + count(self.products()) * slot + MAX_LANES;
-        Blocking { block_groups, workers: if together { 0 } else { threads }, slot, packed, block_floats }
+        Blocking {
+            block_groups,
+            workers: if together { 0 } else { threads },
+            slot,
+            packed,
+            block_floats,
+            depth: self.depth(),
+            group_floats: self.group_floats(),
+            panel_floats: self.panel_floats(),
+            sum_pitch: self.sum_pitch(),
+        }
     }
 }

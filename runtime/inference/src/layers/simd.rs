@@ -81,8 +81,8 @@ pub trait Vector: Copy {
     unsafe fn mul_add(self, factor: Self, term: Self) -> Self;
     /// Gives `other` if either is NaN.
     unsafe fn max(self, other: Self) -> Self;
-    /// Reads `count` floats, fewer than `LANES`, and leaves the rest zero.
-    unsafe fn load_part(from: *const f32, count: usize) -> Self;
+    /// Reads the lanes in `start..end`, which lies within the vector, and leaves the rest zero.
+    unsafe fn load_part(from: *const f32, start: usize, end: usize) -> Self;
     unsafe fn store_part(self, to: *mut f32, count: usize);
     /// Transposes `GROUP` vectors: lane 0 of each, then lane 1 of each, and so on.
     unsafe fn interleave(vectors: [Self; MAX_GROUP]) -> [Self; MAX_GROUP];
@@ -99,7 +99,7 @@ pub trait Vector: Copy {
 
     #[inline(always)]
     unsafe fn load_at_most(from: *const f32, count: usize) -> Self {
-        if count >= Self::LANES { Self::load(from) } else { Self::load_part(from, count) }
+        if count >= Self::LANES { Self::load(from) } else { Self::load_part(from, 0, count) }
     }
 
     #[inline(always)]
@@ -107,16 +107,10 @@ pub trait Vector: Copy {
         if count >= Self::LANES { self.store(to) } else { self.store_part(to, count) }
     }
 
-    /// Writes up to `count` channels of a group of voxels, from `offset` on, in the order that tract's kernels read:
-    /// the voxel varies fastest. A null voxel is zero. May write as much as `GROUP` vectors.
+    /// Writes the first `count` lanes of a group's vectors in the order that tract's kernels read: the voxel varies
+    /// fastest. May write as much as `GROUP` vectors.
     #[inline(always)]
-    unsafe fn pack(voxels: &[*const f32; MAX_GROUP], offset: usize, count: usize, to: *mut f32) {
-        let mut vectors = [Self::splat(0.0); MAX_GROUP];
-        for i in 0..Self::GROUP {
-            if !voxels[i].is_null() {
-                vectors[i] = Self::load_at_most(voxels[i].add(offset), count);
-            }
-        }
+    unsafe fn pack(vectors: [Self; MAX_GROUP], count: usize, to: *mut f32) {
         let vectors = Self::interleave(vectors);
         for i in 0..Self::GROUP {
             if i * Self::LANES < count * Self::GROUP {
@@ -143,8 +137,8 @@ impl Vector for [f32; 4] {
         mul(self, other: Self) -> Self = std::array::from_fn(|i| self[i] * other[i]);
         mul_add(self, factor: Self, term: Self) -> Self = self.mul(factor).add(term);
         max(self, other: Self) -> Self = std::array::from_fn(|i| if self[i] > other[i] { self[i] } else { other[i] });
-        load_part(from: *const f32, count: usize) -> Self =
-            std::array::from_fn(|i| if i < count { *from.add(i) } else { 0.0 });
+        load_part(from: *const f32, start: usize, end: usize) -> Self =
+            std::array::from_fn(|i| if (start..end).contains(&i) { *from.wrapping_add(i) } else { 0.0 });
         store_part(self, to: *mut f32, count: usize) = to.copy_from_nonoverlapping(self.as_ptr(), count);
         interleave(vectors: [Self; MAX_GROUP]) -> [Self; MAX_GROUP] =
             std::array::from_fn(|lane| std::array::from_fn(|i| vectors[i][lane % 4]));
@@ -162,7 +156,8 @@ impl Vector for __m256 {
         mul(self, other: Self) -> Self = _mm256_mul_ps(self, other);
         mul_add(self, factor: Self, term: Self) -> Self = _mm256_fmadd_ps(self, factor, term);
         max(self, other: Self) -> Self = _mm256_max_ps(self, other);
-        load_part(from: *const f32, count: usize) -> Self = _mm256_maskload_ps(from, first_lanes(count));
+        load_part(from: *const f32, start: usize, end: usize) -> Self =
+            _mm256_maskload_ps(from, _mm256_andnot_si256(first_lanes(start), first_lanes(end)));
         store_part(self, to: *mut f32, count: usize) = _mm256_maskstore_ps(to, first_lanes(count), self);
     }
 
@@ -196,7 +191,8 @@ impl Vector for __m512 {
         mul(self, other: Self) -> Self = _mm512_mul_ps(self, other);
         mul_add(self, factor: Self, term: Self) -> Self = _mm512_fmadd_ps(self, factor, term);
         max(self, other: Self) -> Self = _mm512_max_ps(self, other);
-        load_part(from: *const f32, count: usize) -> Self = _mm512_maskz_loadu_ps((1 << count) - 1, from);
+        load_part(from: *const f32, start: usize, end: usize) -> Self =
+            _mm512_maskz_loadu_ps(((1u32 << end) - (1 << start)) as u16, from);
         store_part(self, to: *mut f32, count: usize) = _mm512_mask_storeu_ps(to, (1 << count) - 1, self);
     }
 

@@ -1,12 +1,11 @@
 //! The three transforms of a Winograd convolution, one axis after another.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use super::convolution::Job;
-use super::simd::{MAX_GROUP, MAX_LANES};
+use super::simd::MAX_GROUP;
 use super::toom_cook::{Lines, Pass, Rule};
-use super::{Size, count, index, position, shifted};
+use super::{Size, count, index, shifted, workspace};
 
 /// Filters transformed back at a time, so that a tile stays in the first cache.
 const FINISH_FLOATS: usize = 64;
@@ -29,21 +28,6 @@ pub fn transform_filters(rules: [&Rule; 3], width: usize, filters: &mut [f32]) {
     }
 }
 
-/// Aligned space of this thread's own, valid until the next call.
-fn workspace(floats: usize) -> *mut f32 {
-    thread_local!(static SPACE: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
-    SPACE.with_borrow_mut(|space| {
-        space.resize(space.len().max(floats + MAX_LANES), 0.0);
-        space.as_mut_ptr().wrapping_add(space.as_ptr().align_offset(MAX_LANES * size_of::<f32>()))
-    })
-}
-
-/// The first output voxel of a tile.
-fn corner(job: &Job, tile: usize) -> Size {
-    let (at, size) = (position(job.scheme.tiles(), tile), job.scheme.tile());
-    [at[0] * size[0], at[1] * size[1], at[2] * size[2]]
-}
-
 vectorized! {
     /// Transforms a group of tiles. They are interleaved as they are read, and the transforms work float by float,
     /// so the last pass writes what the matrix kernel reads.
@@ -53,7 +37,7 @@ vectorized! {
         let mut sources = [std::ptr::null(); MAX_GROUP];
         let mut inside = true;
         for i in 0..V::GROUP {
-            origins[i] = job.scheme.problem.window.origin(corner(job, (tiles.start + i).min(tiles.end - 1)));
+            origins[i] = job.scheme.problem.window.origin(job.scheme.corner((tiles.start + i).min(tiles.end - 1)));
             sources[i] = input.at(origins[i]);
             inside &= !sources[i].is_null() && !input.at(shifted(origins[i], [size[0] - 1, size[1] - 1, size[2] - 1])).is_null();
         }
@@ -74,7 +58,13 @@ vectorized! {
                                 sources[i] = input.at(shifted(origins[i], [d, h, w]));
                             }
                         }
-                        V::pack(&sources, offset, input.channels - channel, data.add(h * row + w * width));
+                        let mut vectors = [V::splat(0.0); MAX_GROUP];
+                        for i in 0..V::GROUP {
+                            if !sources[i].is_null() {
+                                vectors[i] = V::load_at_most(sources[i].add(offset), input.channels - channel);
+                            }
+                        }
+                        V::pack(vectors, V::LANES, data.add(h * row + w * width));
                     }
                 }
                 if size[2] > 1 {
@@ -100,7 +90,7 @@ vectorized! {
         let (isa, products, points, size) = (scheme.isa, scheme.products(), scheme.points(), scheme.tile());
         let space = workspace(size[0] * points[1] * points[2] * FINISH_FLOATS);
         for (i, tile) in tiles.enumerate() {
-            let corner = corner(job, tile);
+            let corner = job.scheme.corner(tile);
             let kept: Size = std::array::from_fn(|axis| size[axis].min(output.size[axis] - corner[axis]));
             for first in (0..output.channels).step_by(FINISH_FLOATS) {
                 let channels = first..output.channels.min(first + FINISH_FLOATS);

@@ -4,7 +4,7 @@ use tract_onnx::tract_core::internal::*;
 
 use super::Options;
 use super::region::{Layer, Place, Region, Step};
-use crate::layers::{Convolution, Finish, Pointwise, Pool, Problem, Scheme, Size, count};
+use crate::layers::{Convolution, Finish, Isa, Pointwise, Pool, Problem, Scheme, Size, count};
 use crate::memory::place;
 
 const CACHE_LINE_FLOATS: usize = 16;
@@ -117,8 +117,8 @@ impl Draft {
         (volume, channel)
     }
 
-    /// Lays the volumes out in one arena, and gives its size in floats.
-    fn lay_out(&self) -> (Vec<Place>, usize) {
+    /// Lays out in one arena the volumes and each step's scratch space, and gives the arena's size. All in floats.
+    fn lay_out(&self, scratch: &[usize]) -> (Vec<Place>, Vec<usize>, usize) {
         let mut blocks = vec![(0, 0..0); self.volumes.len()];
         for (index, step) in self.steps.iter().enumerate() {
             for volume in [step.input, step.output].into_iter().chain(step.tail.residual) {
@@ -128,37 +128,52 @@ impl Draft {
                 blocks[root] = ((count(size) * channels).next_multiple_of(CACHE_LINE_FLOATS), born..index + 1);
             }
         }
+        blocks.extend(scratch.iter().enumerate().map(|(index, &floats)| (floats, index..index + 1)));
         let offsets = place(&blocks);
         let locate = |(volume, &Shape { size, channels, .. })| {
             let (root, channel) = self.root(volume);
             Place { offset: offsets[root] + channel, size, channels, pitch: self.volumes[root].channels }
         };
         let floats = offsets.iter().zip(&blocks).map(|(offset, block)| offset + block.0).max().unwrap_or(0);
-        (self.volumes.iter().enumerate().map(locate).collect(), floats)
+        (self.volumes.iter().enumerate().map(locate).collect(), offsets[self.volumes.len()..].to_vec(), floats)
     }
 
-    /// Chooses a scheme for each convolution and packs its weights, taking what they add from `options.spare_bytes`.
+    /// Chooses a scheme for each convolution, packs its weights and lays out the arena.
     pub fn finish(self, options: &mut Options) -> TractResult<Region> {
-        let (places, floats) = self.lay_out();
-        let mut steps = vec![];
-        for DraftStep { name, work, input, output, tail } in self.steps {
-            let finish = Finish::new(&tail.bias, tail.negative_slope);
-            let (operator, layer) = match work {
-                Work::Import(strides) => ("To channels-last".into(), Layer::Import(strides)),
-                Work::Export(shape, strides) => ("From channels-last".into(), Layer::Export(shape, strides)),
-                Work::Pool(pool) => (format!("Pool, {:?}", pool.statistic), Layer::Pool(pool)),
-                Work::Copy => ("Pointwise".into(), Layer::Pointwise(Pointwise::new(options.isa, &tail.scale, finish))),
-                Work::Convolve(problem, weights) => {
-                    let scheme: Scheme = (options.choose)(problem, options.isa, options.spare_bytes);
-                    options.spare_bytes = options.spare_bytes.saturating_sub(scheme.extra_bytes());
-                    options.extra_bytes += scheme.extra_bytes();
-                    let weights = weights.try_as_plain_ram()?.as_slice()?;
-                    (scheme.operator(), Layer::Convolution(Convolution::new(scheme, weights, &tail.scale, finish)?))
-                }
-            };
-            let residual = tail.residual.map(|volume| places[volume]);
-            steps.push(Step { name, operator, layer, input: places[input], residual, output: places[output] });
-        }
-        Ok(Region::new(steps, floats))
+        let problem = |step: &DraftStep| if let Work::Convolve(problem, _) = step.work { Some(problem) } else { None };
+        let problems: Vec<Problem> = self.steps.iter().filter_map(problem).collect();
+        let schemes = (options.choose)(&problems, options.isa, options.spare_bytes.saturating_sub(options.extra_bytes));
+        options.extra_bytes += schemes.iter().map(Scheme::extra_bytes).sum::<usize>();
+        let mut schemes = schemes.into_iter();
+        let layers =
+            self.steps.iter().map(|step| step.build(options.isa, &mut schemes)).collect::<TractResult<Vec<_>>>()?;
+        let scratch =
+            |(_, layer): &(_, Layer)| if let Layer::Convolution(layer) = layer { layer.scratch_floats() } else { 0 };
+        let (places, scratch, floats) = self.lay_out(&layers.iter().map(scratch).collect::<Vec<_>>());
+        let steps = self.steps.into_iter().zip(layers).zip(scratch).map(|((step, (operator, layer)), scratch)| {
+            let (input, output) = (places[step.input], places[step.output]);
+            let residual = step.tail.residual.map(|volume| places[volume]);
+            Step { name: step.name, operator, layer, input, residual, output, scratch }
+        });
+        Ok(Region { steps: steps.collect(), arena_floats: floats })
+    }
+}
+
+impl DraftStep {
+    /// The layer, with a name for its operator.
+    fn build(&self, isa: Isa, schemes: &mut impl Iterator<Item = Scheme>) -> TractResult<(String, Layer)> {
+        let Tail { scale, bias, negative_slope, .. } = &self.tail;
+        let finish = Finish::new(bias, *negative_slope);
+        Ok(match &self.work {
+            Work::Import(strides) => ("To channels-last".into(), Layer::Import(*strides)),
+            Work::Export(shape, strides) => ("From channels-last".into(), Layer::Export(shape.clone(), *strides)),
+            Work::Pool(pool) => (format!("Pool, {:?}", pool.statistic), Layer::Pool(*pool)),
+            Work::Copy => ("Pointwise".into(), Layer::Pointwise(Pointwise::new(isa, scale, finish))),
+            Work::Convolve(_, weights) => {
+                let scheme = schemes.next().context("a convolution has no scheme")?;
+                let layer = Convolution::new(scheme, weights.try_as_plain_ram()?.as_slice()?, scale, finish)?;
+                (scheme.operator(), Layer::Convolution(Box::new(layer)))
+            }
+        })
     }
 }

@@ -15,13 +15,13 @@ use draft::{Draft, Stage, VolumeId, Work};
 use recognize::{Action, Axes, BATCH, CHANNEL, Match, moved, recognize};
 pub use region::Region;
 
-/// Picks the scheme of a convolution, given the bytes that its weights may add.
-pub type Choose<'a> = &'a dyn Fn(Problem, Isa, usize) -> Scheme;
+/// Picks the schemes of a region's convolutions, given the bytes that they may add.
+pub type Choose<'a> = &'a dyn Fn(&[Problem], Isa, usize) -> Vec<Scheme>;
 
 pub struct Options<'a> {
     pub isa: Isa,
     pub choose: Choose<'a>,
-    /// What transformed weights may still take.
+    /// What transformed weights may take.
     pub spare_bytes: usize,
     /// What they have taken.
     pub extra_bytes: usize,

@@ -11,7 +11,7 @@ use crate::model::Observer;
 pub enum Layer {
     Import([usize; 4]),
     Export(TVec<usize>, [usize; 4]),
-    Convolution(Convolution),
+    Convolution(Box<Convolution>),
     Pool(Pool),
     Pointwise(Pointwise),
 }
@@ -32,25 +32,19 @@ pub struct Step {
     pub input: Place,
     pub residual: Option<Place>,
     pub output: Place,
+    /// The offset of its scratch space.
+    pub scratch: usize,
 }
 
 #[derive(Clone)]
 pub struct Region {
-    steps: Arc<[Step]>,
-    volume_floats: usize,
-    scratch_floats: usize,
+    pub(super) steps: Arc<[Step]>,
+    pub(super) arena_floats: usize,
 }
 
 impl Region {
-    pub fn new(steps: Vec<Step>, volume_floats: usize) -> Region {
-        let scratch =
-            |step: &Step| if let Layer::Convolution(layer) = &step.layer { layer.scratch_floats() } else { 0 };
-        let scratch_floats = steps.iter().map(scratch).max().unwrap_or(0);
-        Region { steps: steps.into(), volume_floats, scratch_floats }
-    }
-
     pub fn arena_bytes(&self) -> usize {
-        (self.volume_floats + self.scratch_floats) * size_of::<f32>()
+        self.arena_floats * size_of::<f32>()
     }
 
     fn output_shapes(&self) -> impl Iterator<Item = &[usize]> {
@@ -71,7 +65,7 @@ impl Region {
         let sinks = outputs.iter_mut().map(|t| t.as_ptr_mut().map(Shared)).collect::<TractResult<Vec<_>>>()?;
 
         // Entering the pool once spares each step the wait for a thread outside it to wake.
-        let times = with_arena(self.volume_floats + self.scratch_floats, |arena| {
+        let times = with_arena(self.arena_floats, |arena| {
             // SAFETY: the arena has the size that the places were laid out for, volumes that are alive together do
             // not overlap, and each tensor has the size of its volume.
             rayon::scope(|_| unsafe { self.run_steps(Shared(arena.as_mut_ptr()), &sources, &sinks) })
@@ -84,7 +78,6 @@ impl Region {
     unsafe fn run_steps(&self, arena: Shared, sources: &[Shared], sinks: &[Shared]) -> Vec<Duration> {
         let volume =
             |Place { offset, size, channels, pitch }| Volume { data: Shared(arena.at(offset)), size, channels, pitch };
-        let scratch = Shared(arena.at(self.volume_floats));
         let (mut imported, mut exported) = (0, 0);
         let run = |step: &Step| {
             let start = Instant::now();
@@ -100,7 +93,7 @@ impl Region {
                     transpose(size, own, (sinks[exported], *strides));
                     exported += 1;
                 }
-                Layer::Convolution(layer) => layer.run(input, residual, output, scratch),
+                Layer::Convolution(layer) => layer.run(input, residual, output, Shared(arena.at(step.scratch))),
                 Layer::Pool(layer) => layer.run(input, output),
                 Layer::Pointwise(layer) => layer.run(input, residual, output),
             }

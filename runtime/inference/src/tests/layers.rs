@@ -45,10 +45,10 @@ fn check_convolution(axes: &[Axis], (channels, filters): (usize, usize), winogra
     let (mut net, mut attributes) = start(axes, channels);
     attributes.push(ints("dilations", &each(axes, |axis| axis.dilation)));
     net.conv("x", &[vec![filters, channels], each(axes, |axis| axis.taps)].concat(), attributes);
-    let operators = net.check_with(&|problem, isa, _| {
-        let mut schemes = Scheme::all(problem, isa);
+    let operators = net.check_with(&|problems, isa, _| {
+        let mut schemes = Scheme::all(problems[0], isa);
         schemes.retain(|scheme| scheme.operator().contains("Winograd") == winograd);
-        *scheme.get(&schemes)
+        vec![*scheme.get(&schemes)]
     });
     assert!(operators[1].starts_with("Conv "), "{operators:?}");
 }

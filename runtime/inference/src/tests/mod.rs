@@ -13,7 +13,8 @@ use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
 use tract_onnx::pb::*;
 use tract_onnx::prelude::*;
 
-use crate::layers::{Isa, Problem, Scheme};
+use crate::layers::{Isa, Scheme};
+use crate::rewrite::Choose;
 use crate::{Model, vet};
 
 const LIMIT_BYTES: u64 = 1 << 30;
@@ -102,7 +103,7 @@ impl Net {
         self.check_with(&Scheme::fastest)
     }
 
-    fn check_with(&self, choose: &dyn Fn(Problem, Isa, usize) -> Scheme) -> Vec<String> {
+    fn check_with(&self, choose: Choose) -> Vec<String> {
         let typed = vet::read(self.bytes(), LIMIT_BYTES, None).unwrap();
         let shape = typed.input_fact(0).unwrap().shape.as_concrete().unwrap();
         let mut random = self.random.clone();
