@@ -24,13 +24,13 @@ impl Error {
     /// A stable name for the kind of error.
     pub fn code(&self) -> &'static str {
         match self {
-            Error::Invalid(_) => "model-invalid",
-            Error::UnsupportedOperators(_) => "model-unsupported-operator",
-            Error::ExternalData(_) => "model-external-data",
-            Error::OpenShape(_) => "model-open-shape",
-            Error::TooLarge { .. } => "model-too-large",
-            Error::WrongInput(_) => "model-wrong-input",
-            Error::Failed(_) => "model-failed",
+            Error::Invalid(_) => "model_invalid",
+            Error::UnsupportedOperators(_) => "model_unsupported_operator",
+            Error::ExternalData(_) => "model_external_data",
+            Error::OpenShape(_) => "model_open_shape",
+            Error::TooLarge { .. } => "model_too_large",
+            Error::WrongInput(_) => "model_wrong_input",
+            Error::Failed(_) => "model_failed",
         }
     }
 }

@@ -38,7 +38,7 @@ vectorized! {
     /// Packs the windows of a group of voxels, by tap and then channel.
     pub unsafe fn pack<V>(job: &Job, voxels: Range<usize>, to: *mut f32) {
         let (input, window, size) = (job.input, job.scheme.problem.window, job.output.size);
-        let [depth, height, width] = input.size.map(|size| size as isize);
+        let [_, height, width] = input.size.map(|size| size as isize);
         let mut origins = [[0; 3]; MAX_GROUP];
         let mut corners = [std::ptr::null::<f32>(); MAX_GROUP];
         let mut inside = true;

@@ -60,11 +60,11 @@ fn huge_tensors_are_refused_before_they_exist() {
     for build in builders {
         let mut net = Net::new(&[1, 1, 4, 4, 4]);
         let name = build(&mut net);
-        assert_eq!(refusal(&net).code(), "model-too-large", "{name}: {}", refusal(&net));
+        assert_eq!(refusal(&net).code(), "model_too_large", "{name}: {}", refusal(&net));
     }
     let mut net = Net::new(&[1, 1 << 20, 1 << 20]);
     net.node("Relu", &["x"], vec![]);
-    assert_eq!(refusal(&net).code(), "model-too-large");
+    assert_eq!(refusal(&net).code(), "model_too_large");
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn tensors_that_only_together_pass_the_limit_are_refused() {
     let mut net = Net::new(&[1, 100 << 20]);
     let (a, b) = (net.node("Sin", &["x"], vec![]), net.node("Cos", &["x"], vec![]));
     net.node("Sum", &[&a, &b, "x"], vec![]);
-    assert_eq!(refusal(&net).code(), "model-too-large");
+    assert_eq!(refusal(&net).code(), "model_too_large");
 }
 
 #[test]
@@ -92,13 +92,13 @@ fn open_sizes_need_a_shape() {
     assert!(refusal(&net).to_string().contains("axis 2 of input \"x\""));
     let model = Model::load_with_shape(net.bytes(), LIMIT_BYTES, Some(&[1, 9, 3])).unwrap();
     assert_eq!(model.inputs()[0].shape, [1, 2, 3]);
-    assert_eq!(model.run(&[&[1.0; 5]]).unwrap_err().code(), "model-wrong-input");
-    assert_eq!(model.run(&[]).unwrap_err().code(), "model-wrong-input");
+    assert_eq!(model.run(&[&[1.0; 5]]).unwrap_err().code(), "model_wrong_input");
+    assert_eq!(model.run(&[]).unwrap_err().code(), "model_wrong_input");
 
     net.node("NonZero", &["x"], vec![]);
     assert_eq!(
         Model::load_with_shape(net.bytes(), LIMIT_BYTES, Some(&[1, 2, 3])).unwrap_err().code(),
-        "model-open-shape"
+        "model_open_shape"
     );
 }
 
@@ -112,6 +112,6 @@ fn damaged_files_are_errors() {
     circular.graph.node[0].input[0] = circular.graph.node[0].output[0].clone();
     let files = [vec![], b"a text file".to_vec(), net.bytes()[..100].to_vec()];
     for bytes in files.into_iter().chain([short_weights, no_such_output, circular].map(|net| net.bytes())) {
-        assert_eq!(Model::load(bytes, LIMIT_BYTES).unwrap_err().code(), "model-invalid");
+        assert_eq!(Model::load(bytes, LIMIT_BYTES).unwrap_err().code(), "model_invalid");
     }
 }
