@@ -23,6 +23,7 @@ use crate::daemon::Daemon;
 const GREETING: Duration = Duration::from_secs(15);
 /// For requests that are under way when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(10);
+const LINGER: Duration = Duration::from_secs(5);
 const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\
     Content-Type: application/json\r\n\r\n\
     {\"error\":{\"code\":\"busy\",\"message\":\"Too many connections. Try again, or raise http.max_connections.\"}}";
@@ -73,17 +74,23 @@ async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, daem
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, daemon: Daemon) {
-    let connection = hyper::server::conn::http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(GREETING)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    tokio::pin!(connection);
-    tokio::select! {
-        _ = connection.as_mut() => {}
-        () = daemon.stopping() => {
-            connection.as_mut().graceful_shutdown();
-            _ = connection.await;
+async fn converse(mut stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, daemon: Daemon) {
+    {
+        let connection = hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(GREETING)
+            .serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router));
+        tokio::pin!(connection);
+        tokio::select! {
+            _ = connection.as_mut() => {}
+            () = daemon.stopping() => {
+                connection.as_mut().graceful_shutdown();
+                _ = connection.await;
+                return;
+            }
         }
     }
+    // Closing with an upload unread would reset the connection, and its sender would never see why it was refused.
+    let linger = async { stream.shutdown().await.and(tokio::io::copy(&mut stream, &mut tokio::io::sink()).await) };
+    _ = timeout(LINGER, linger).await;
 }

@@ -69,6 +69,7 @@ impl Metrics {
             ("scans_waiting", "Files and series that are not yet whole", now.waiting),
             ("scans_queued", "Scans that wait for a worker", now.queued),
             ("scans_running", "Scans that a worker has", now.running.len()),
+            ("results_undelivered", "Results that a PACS or webhook is still owed", now.undelivered),
             ("intake_paused", "1 while nothing is taken in, as on a full disk", now.paused.is_some().into()),
         ] {
             all.register(name, help, ConstGauge::new(value as i64));

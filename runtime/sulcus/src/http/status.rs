@@ -48,7 +48,7 @@ pub fn status(args: StatusArgs) -> Result<ExitCode> {
 }
 
 fn describe_daemon(overview: &Overview, page: &str) -> Result<String> {
-    let Overview { workers, waiting, queued, running, totals, paused, .. } = overview;
+    let Overview { workers, waiting, queued, running, totals, paused, undelivered, .. } = overview;
     let total = |status: Status| totals.get(&status).copied().unwrap_or(0);
     let mut text = format!("Page      {page}\n");
     writeln!(text, "Intake    {}", paused.as_ref().map_or("open".into(), |why| format!("paused: {why}")))?;
@@ -64,6 +64,9 @@ fn describe_daemon(overview: &Overview, page: &str) -> Result<String> {
     )?;
     if total(Status::Failed) > 0 {
         writeln!(text, "          `sulcus retry` queues the failed ones again.")?;
+    }
+    if *undelivered > 0 {
+        writeln!(text, "Outbox    {undelivered} not yet delivered to a PACS or webhook")?;
     }
     Ok(text)
 }

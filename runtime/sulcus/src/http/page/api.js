@@ -10,6 +10,7 @@
  * @property {number} workers
  * @property {number} waiting
  * @property {number} queued
+ * @property {number} undelivered
  * @property {{id: string, since: string, attempt: number}[]} running
  * @property {Partial<Record<State, number>>} totals
  * @property {string | null} paused

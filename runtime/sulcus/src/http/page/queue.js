@@ -2,7 +2,7 @@
 import { element, fill, find, plural } from "./dom.js";
 
 /** @param {import("./api.js").Status} status */
-export function showQueue({ waiting, queued, running, workers, paused }) {
+export function showQueue({ waiting, queued, running, workers, paused, undelivered }) {
   /** @param {number} value @param {string} label @param {string} title */
   const count = (value, label, title) =>
     element("div", { className: value ? "busy" : "", title }, element("b", {}, value.toLocaleString("en")), label);
@@ -11,6 +11,7 @@ export function showQueue({ waiting, queued, running, workers, paused }) {
     count(waiting, "arriving", "Files and series that are not yet whole"),
     count(queued, "queued", "Scans that wait for a worker"),
     count(running.length, `running, on ${plural(workers, "worker")}`, "Scans being processed now"),
+    undelivered > 0 && count(undelivered, "to deliver", "Results that a PACS or webhook is still owed"),
   );
   fill(
     find("#running", HTMLElement),
