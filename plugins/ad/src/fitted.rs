@@ -4,27 +4,10 @@ const WEIGHTS: &[(&str, f64)] = &[
     ("amygdala", -0.34572),
     ("entorhinal", -0.30919),
 ];
-const SLOPE: f64 = 0.94447;
-const SCALES: [[Scale; 2]; 2] = [
-    [
-        Scale {
-            cut: 2.13939,
-            sd: 0.89435,
-        },
-        Scale {
-            cut: 2.15735,
-            sd: 0.91197,
-        },
-    ],
-    [
-        Scale {
-            cut: 0.92729,
-            sd: 0.71967,
-        },
-        Scale {
-            cut: 0.92967,
-            sd: 0.71923,
-        },
-    ],
+const SLOPE: f64 = 1.14247;
+const SCALES: [[[Scale; 2]; 2]; 2] = [
+    [[Scale { cut: 0.99406, sd: 0.76769 }, Scale { cut: 0.93255, sd: 0.75455 }], [Scale { cut: 0.98562, sd: 0.76108 }, Scale { cut: 0.93211, sd: 0.75187 }]],
+    [[Scale { cut: 1.06326, sd: 0.76604 }, Scale { cut: 0.99424, sd: 0.75287 }], [Scale { cut: 1.07298, sd: 0.76097 }, Scale { cut: 0.98948, sd: 0.74588 }]],
 ];
-const COVERED_YEARS: [f64; 2] = [60.0, 93.0];
+const BLEND_YEARS: [f64; 2] = [50.0, 65.0];
+const COVERED_YEARS: [f64; 2] = [60.0, 82.0];

@@ -18,8 +18,8 @@ impl Plugin for SexFromBrain {
             let ml = scan.region(&format!("{region}_left"))?.ml + scan.region(&format!("{region}_right"))?.ml;
             logit += weight * (ml.max(MIN_ML) / tiv_ml).ln();
         }
-        if let Some(weight) = NETWORK_WEIGHT {
-            logit += weight * f64::from(scan.infer_on_maps("network")?[0]);
+        for (model, weight) in MODEL_WEIGHTS {
+            logit += weight * f64::from(scan.infer_on_maps(model)?[0]);
         }
         Ok(flagged(Output::new(1.0 / (1.0 + (-logit).exp())), scan))
     }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use sulcus_cohort::{Healthy, Norms, NormsError, Person, Sex, Table, results};
+use sulcus_cohort::{Healthy, Norms, NormsError, Person, Table, results};
 use sulcus_vbm::{METHOD_VERSION, Maps};
 
 use crate::cli::WrongCall;
@@ -42,8 +42,7 @@ pub fn load(config: &Config) -> Result<Loaded> {
 impl Loaded {
     /// Each region's volume and z-score. Another tool's maps have no z-scores.
     pub fn regions(&self, maps: &Maps, subject: Subject) -> BTreeMap<String, Region> {
-        let sex = subject.sex.map(|sex| if sex == crate::record::Sex::Male { Sex::Male } else { Sex::Female });
-        let person = maps.volumes_ml.tiv.map(|tiv_ml| Person { tiv_ml, age_years: subject.age, sex });
+        let person = maps.volumes_ml.tiv.map(|tiv_ml| Person { tiv_ml, age_years: subject.age, sex: subject.sex });
         let region = |name, ml| Region { ml, z: person.and_then(|person| self.norms.z(name, ml, &person)) };
         maps.regions_ml.iter().map(|(name, &ml)| (name.clone(), region(name, ml))).collect()
     }

@@ -40,6 +40,14 @@ impl Model {
         Self { graph, weights, device }
     }
 
+    /// The sum of the input of `like`, weighted by `kernel`.
+    pub fn linear(like: &Graph, kernel: &Tensor) -> Self {
+        let model = Self::new(Graph { layers: Vec::new(), ..*like }.head(like.input), Device::Cpu);
+        let mut weight = model.weight(&model.graph.layers[0], "kernel").shallow_clone();
+        tch::no_grad(|| weight.copy_(&(kernel.view([1, -1]) / like.input.head_scale())));
+        model
+    }
+
     /// The weights that gradients change.
     pub fn trained(&self) -> impl Iterator<Item = (&String, &Tensor)> {
         self.weights.iter().filter(|(_, tensor)| tensor.requires_grad())

@@ -117,6 +117,7 @@ fn figures_row(repeats: &[Vec<Case>]) -> String {
         let [at, screening] = [THRESHOLD, SCREENING_THRESHOLD].map(|threshold| Summary::new(cases, threshold));
         [at.auc, at.sensitivity, at.specificity, screening.sensitivity, screening.specificity]
     };
+    assert!(repeats.iter().flatten().all(|case| case.score.is_finite()), "every scan has a score");
     let rows: Vec<_> = repeats.iter().map(row).collect();
     let cell = |n: usize| {
         let mean = |part: fn(&Estimate) -> f64| stats::mean(&rows.iter().map(|row| part(&row[n])).collect::<Vec<_>>());

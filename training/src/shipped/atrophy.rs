@@ -90,6 +90,7 @@ impl Weights {
     /// The scales of the young and of the elderly, whose regions shrink together and so spread further.
     pub fn scales(&self, norms: &Norms, healthy: &[&Healthy], known: Known) -> [Scale; 2] {
         [false, true].map(|elderly| {
+            let elderly = elderly || healthy.iter().all(|scan| is_elderly(scan));
             let group = healthy.iter().filter(|scan| is_elderly(scan) == elderly);
             let values: Vec<f64> = group.map(|scan| self.atrophy(norms, scan, known)).collect();
             let sd = stats::sd(&values);

@@ -5,7 +5,7 @@ use sulcus_cohort::stats;
 
 use crate::metrics::sigmoid;
 
-const NEWTON_STEPS: usize = 15;
+const NEWTON_STEPS: usize = 12;
 
 #[derive(Clone, Debug, Default)]
 pub struct Logistic {

@@ -5,6 +5,8 @@ mod atrophy;
 mod logistic;
 mod oasis;
 mod sex;
+mod sex_models;
+mod voxelwise;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
