@@ -1,6 +1,7 @@
 """Fits the brain-age model to the output of `sulcus run`, and writes it with its card.
 
-    python train.py RESULTS_DIR participants.tsv
+    sulcus run COHORT_DIR --out RESULTS_DIR
+    python train.py RESULTS_DIR COHORT_DIR/participants.tsv
 
 Needs numpy and onnx. The table has participant_id, file, age and site.
 """
@@ -32,7 +33,7 @@ age, and is called unusual beyond two standard deviations ({limit:.1f} years).
 
 ## Data
 {scans} scans of {people} adults aged {youngest:.0f} to {oldest:.0f}, from IXI (brain-development.org, CC BY-SA 3.0) \
-and OpenNeuro ds002748 (CC0), where most have depression. The model is under CC BY-SA 3.0.
+and OpenNeuro ds002748 (CC0). Most of the latter have depression. The model is under CC BY-SA 3.0.
 
 ## Performance
 | Held out | Scans | Mean absolute error in years (95% interval) | Guessing the mean age |
@@ -78,7 +79,9 @@ def card_row(name: str, estimates: Floats, guesses: Floats, age: Floats, people:
     errors = np.array([np.abs(estimates - age)[people == person].mean() for person in np.unique(people)])
     means = np.random.default_rng(1).choice(errors, (RESAMPLES, len(errors))).mean(axis=1)
     low, high = np.percentile(means, [2.5, 97.5])
-    return f"| {name} | {len(age)} | {errors.mean():.1f} ({low:.1f} to {high:.1f}) | {np.abs(guesses - age).mean():.1f} |"
+    return (
+        f"| {name} | {len(age)} | {errors.mean():.1f} ({low:.1f} to {high:.1f}) | {np.abs(guesses - age).mean():.1f} |"
+    )
 
 
 def write_onnx(weights: Floats, bias: float) -> None:

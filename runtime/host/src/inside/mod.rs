@@ -36,8 +36,9 @@ pub fn serve() -> io::Result<()> {
     code.read_exact_at(&mut cached, 0)?;
 
     let plugin = confined(has_models).and_then(|(ticker, landlock)| {
-        let (plugin, interface, compiled) = Plugin::load(&bundle, bundle_bytes, cached, shared, ticker, limits)?;
+        let (plugin, compiled) = Plugin::load(&bundle, bundle_bytes, cached, shared, ticker, limits)?;
         let stored = compiled.is_some_and(|bytes| code.set_len(0).and_then(|()| code.write_all_at(&bytes, 0)).is_ok());
+        let interface = plugin.interface.clone();
         Ok((plugin, Loaded { interface, compiled: stored, landlock, seconds: start.elapsed().as_secs_f64() }))
     });
     drop((bundle, code));
@@ -85,10 +86,11 @@ struct Plugin {
     resources: Arc<Resources>,
     /// `None` for a plugin that is its single model.
     guest: Option<Guest>,
+    interface: Option<String>,
 }
 
 impl Plugin {
-    /// Also gives the interface version, and the compiled code where `cached` would not do.
+    /// Also gives the compiled code, where `cached` would not do.
     fn load(
         file: &File,
         bytes: u64,
@@ -96,7 +98,7 @@ impl Plugin {
         maps: SharedMaps,
         ticker: Ticker,
         limits: Limits,
-    ) -> Result<(Self, Option<String>, Option<Vec<u8>>), Reason> {
+    ) -> Result<(Self, Option<Vec<u8>>), Reason> {
         let mut bundle = Bundle::open(SharedReader::new(file, bytes))?;
         let (mut guest, mut interface, mut compiled) = (None, None, None);
         if bundle.has_code() {
@@ -106,7 +108,7 @@ impl Plugin {
             (guest, compiled) = (Some(loaded.0), loaded.1);
         }
         let resources = Arc::new(Resources::load(&mut bundle, maps, limits.memory_bytes)?);
-        Ok((Self { resources, guest }, interface, compiled))
+        Ok((Self { resources, guest, interface }, compiled))
     }
 
     fn score(&self, scan: &wit::Scan, maps: [bool; 3]) -> Run {

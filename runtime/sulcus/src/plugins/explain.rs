@@ -23,6 +23,8 @@ use crate::{disk, norms, report, stored};
 const FORMAT: u32 = 1;
 const PIXELS_PER_MM: f64 = 2.0;
 const REGIONS_PRINTED: usize = 8;
+/// A sound plugin may fail in these ways on a brain with a hole in it, as when it takes the logarithm of a lost region.
+const TOLERATED: [&str; 2] = ["invalid_output", "plugin_error"];
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
@@ -93,25 +95,32 @@ pub fn explain(ExplainArgs { folder, plugin, config }: ExplainArgs) -> Result<Ex
 
     let mut score = |maps: &Maps, changed| {
         let scan = runner::scan(maps, &norms.regions(maps, record.subject), record.subject);
-        let result = runner.pool.score_changed(&scan, changed).remove(name).context("the bundle changed")?.result;
-        match result.reason {
-            Some(reason) if result.status == Status::Failed => bail!("{name} failed. {reason}"),
-            _ => Ok(result),
-        }
+        anyhow::Ok(runner.pool.score_changed(&scan, changed).remove(name).context("the bundle changed")?.result)
     };
     let plain = score(&maps, 0..VOXELS)?;
-    let why = || format!("{name} does not apply to this scan. {}", plain.reason.as_ref().map_or("", |r| &r.message));
+    let why = || format!("{name} gives no value for this scan. {}", plain.reason.as_ref().map_or("", |r| &r.message));
     let value = plain.value().with_context(why)?;
 
     let cubes = occlusion::cubes(&maps);
     eprintln!("Blanking {} cubes, one at a time.", cubes.len());
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} cubes, {eta} left")?;
     let progress = ProgressBar::new(cubes.len() as u64).with_style(style);
+    let mut unscored = 0;
     let changes = occlusion::occlude(&maps, atlas, &cubes, |maps, changed| {
         progress.inc(1);
-        Ok(score(maps, changed)?.value().map_or(0.0, |occluded| occluded - value))
+        let occluded = score(maps, changed)?;
+        match &occluded.reason {
+            Some(reason) if occluded.status == Status::Failed && !TOLERATED.contains(&reason.code.as_str()) => {
+                bail!("{name} failed with a cube blanked. {reason}")
+            }
+            reason => unscored += usize::from(reason.is_some()),
+        }
+        Ok(occluded.value().map_or(0.0, |occluded| occluded - value))
     })?;
     progress.finish_and_clear();
+    if unscored > 0 {
+        eprintln!("{name} gave no value with {unscored} of the cubes blanked. They count as no change.");
+    }
 
     let map = occlusion::paint(&maps, &cubes, &changes);
     let peak = (0..VOXELS).max_by(|&a, &b| map.data[a].abs().total_cmp(&map.data[b].abs())).unwrap_or(0);

@@ -45,3 +45,15 @@ fn a_model_that_reads_one_place_is_traced_to_it() {
     assert!((f64::from(lowest) + explanation["value"].as_f64().unwrap()).abs() < 0.1, "{lowest}");
     assert!((0..map.data.len()).all(|index| map.data[index] == 0.0 || map.grid.voxel(index)[0] > 60));
 }
+
+#[test]
+fn a_cube_that_leaves_no_value_is_counted_and_does_not_end_the_map() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = temporary.path();
+    demo_result(folder);
+    let manifest =
+        "unit = 'log'\n[models.m]\nfiles = ['m.onnx']\nmaps = ['wc1']\ncrop = [[76, 77], [85, 86], [48, 49]]";
+    packed(folder, "log", manifest, "", &onnx("Log", &[1; 5], &[]));
+    let said = call(0, folder, "explain result --plugin log.sulcus");
+    assert!(said.contains("no value with 8 of the cubes") && said.contains("whichever cube"), "{said}");
+}
