@@ -57,7 +57,7 @@ impl Resources {
                 let refused =
                     |code: &str, fault: &dyn std::fmt::Display| Reason::new(code, format!("{path}: {fault}."));
                 let model = Model::load_with_shape(bundle.read(path)?, memory_bytes, entry.shape().as_deref())
-                    .map_err(|error| refused(&error.code().replace('-', "_"), &error))?;
+                    .map_err(|error| refused(error.code(), &error))?;
                 check_fit(&model, ensemble.first(), entry, bundle.has_code())
                     .map_err(|fault| refused("model_mismatch", &fault))?;
                 ensemble.push(model);
