@@ -152,23 +152,26 @@ thread_local! {
     static BASE: RefCell<PathBuf> = RefCell::default();
 }
 
-fn from_base(path: PathBuf) -> PathBuf {
-    BASE.with_borrow(|base| base.join(path))
+fn from_base<E: serde::de::Error>(path: PathBuf) -> Result<PathBuf, E> {
+    if path.as_os_str().is_empty() || path.starts_with("~") {
+        return Err(E::custom("expected a path, written out in full or from this file's folder"));
+    }
+    Ok(BASE.with_borrow(|base| base.join(path)))
 }
 
 /// For `deserialize_with`: a relative path starts from the configuration file's folder.
 pub fn path<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-    PathBuf::deserialize(from).map(from_base)
+    from_base(PathBuf::deserialize(from)?)
 }
 
 /// As [`path`].
 pub fn optional_path<'de, D: Deserializer<'de>>(from: D) -> Result<Option<PathBuf>, D::Error> {
-    Ok(Option::deserialize(from)?.map(from_base))
+    Option::deserialize(from)?.map(from_base).transpose()
 }
 
 /// As [`path`].
 pub fn paths<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
-    Ok(Vec::deserialize(from)?.into_iter().map(from_base).collect())
+    Vec::deserialize(from)?.into_iter().map(from_base).collect()
 }
 
 impl Config {
@@ -178,7 +181,8 @@ impl Config {
         BASE.take();
         parsed.map_err(|error: toml::de::Error| {
             let line = error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&b| b == b'\n').count());
-            format!("line {}: {}{}", line + 1, error.message().trim_end(), suggestion(error.message()))
+            let message = error.message().trim_end().replace("expected f64", "expected a number");
+            format!("line {}: {message}{}", line + 1, suggestion(&message))
         })
     }
 }
@@ -239,6 +243,7 @@ mod tests {
     fn a_mistyped_key_names_its_line_and_the_nearest_key() {
         let fault = parse("out = 'x'\n\n[intake]\nqiuet_second = 1\n").unwrap_err();
         assert!(fault.starts_with("line 4: ") && fault.ends_with("Did you mean `quiet_seconds`?"), "{fault}");
+        assert!(parse("out = ''").unwrap_err().starts_with("line 1: expected a path"));
         assert!(parse("[log]\nlevel = 'warning'").unwrap_err().ends_with("Did you mean `warn`?"));
         assert!(parse("[intake]\nquiet_seconds = -1").unwrap_err().starts_with("line 2: expected a number from 0"));
     }

@@ -123,7 +123,7 @@ pub struct Space {
 pub fn space(path: &Path, storage: &Storage) -> io::Result<Space> {
     let disk = rustix::fs::statvfs(path)?;
     let (free_bytes, all_bytes) = (disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize);
-    let least_bytes = storage.min_free_mb.map_or((500 * MB).min(all_bytes / 20), |mb| u64::from(mb) * MB);
+    let least_bytes = storage.min_free_mb.map_or((500 * MB).min(all_bytes / 20), |mb| u64::from(mb.max(1)) * MB);
     let out_of_inodes = disk.f_files > 0 && disk.f_favail < 100;
     Ok(Space { free_bytes, is_low: free_bytes < least_bytes || out_of_inodes })
 }

@@ -5,7 +5,6 @@
 //!   [`intake`] makes a [`job`] of each scan, [`workers`] take it through the [`pipeline`] in a child process, and
 //!   [`results`] publishes its [`record`], its [`stored`] maps and its [`report`].
 //! - [`plugins`], [`pacs`], [`http`] and [`norms`] hold their own commands and settings.
-#![allow(dead_code)]
 
 mod cli;
 mod config;

@@ -79,7 +79,10 @@ impl Pipeline {
         self.plugins.prepare();
 
         let made = match earlier.filter(|_| is_rescore) {
-            Some(folder) => Ok(stored::read_maps(folder, &record)?),
+            Some(earlier) => {
+                stored::copy_plugin_files(earlier, &folder)?;
+                Ok(stored::read_maps(earlier, &record)?)
+            }
             None => self.make_maps(&mut job, &mut clock),
         };
         let mut maps = match made {

@@ -55,6 +55,17 @@ pub fn write_maps(maps: &Maps, folder: &Path) -> io::Result<String> {
     crate::intake::fingerprint([&*folder.join(WC1), &*folder.join(MWC1)])
 }
 
+/// Brings along plugins' maps and explanations, which the next report of the same maps shows too.
+pub fn copy_plugin_files(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in std::fs::read_dir(from)? {
+        let name = entry?.file_name();
+        if ["map-", "explain-"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            std::fs::copy(from.join(&name), to.join(&name))?;
+        }
+    }
+    Ok(())
+}
+
 /// Where a job's finished maps are those of a result folder, all that the folder knows about them.
 pub fn own_maps(job: &Job) -> Option<Maps> {
     let folder = job.files.first()?.folder();

@@ -59,6 +59,7 @@ impl Daemon {
                 if let Err(error) = self.expire() {
                     self.report(&error, "Old copies of received files could not be deleted.");
                 }
+                release_free_memory();
                 next_expiry = Instant::now() + expire_every;
             }
         }
@@ -120,5 +121,14 @@ impl Daemon {
         let settled = Entry::at(path).map(|file| self.ledger.outcome(&file)).transpose()?.flatten();
         let is_pending = |id: &String| self.queue.contains(id) || self.queue.is_held(id) || pacs::is_pending(self, id);
         Ok(settled.is_some_and(|settled| !settled.ids.iter().any(is_pending)))
+    }
+}
+
+/// Sled churns through pages on many threads, and glibc keeps what each has freed unless it is asked.
+fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

@@ -24,14 +24,15 @@ impl Daemon {
     pub(super) fn work(&self) {
         while !self.is_stopping() {
             let Some(id) = self.queue.claim(POLL) else { continue };
-            if self.has_room() {
-                self.changed();
-                if let Err(error) = self.step(&id) {
-                    self.queue.delay(&id, AFTER_ERROR);
-                    self.report(&error, "A result could not be stored. It will be tried again.");
-                }
-            } else {
+            if !self.has_room() {
+                self.queue.release(&id);
                 std::thread::sleep(POLL);
+                continue;
+            }
+            self.changed();
+            if let Err(error) = self.step(&id) {
+                self.queue.delay(&id, AFTER_ERROR);
+                self.report(&error, "A result could not be stored. It will be tried again.");
             }
             self.queue.release(&id);
             self.changed();
@@ -70,7 +71,8 @@ impl Daemon {
                 now.failures += 1;
                 warn!(id, code, attempt = now.failures, cause = message, "An attempt failed.");
                 if now.failures < ATTEMPTS {
-                    return self.queue.put(&now, &[]);
+                    self.queue.put(&now, &[])?;
+                    return self.store.flush();
                 }
                 if now.job.task == Task::Rescore {
                     error!(id, code, "The stored maps could not be scored again. The earlier result stands.");

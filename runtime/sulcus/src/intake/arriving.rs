@@ -33,8 +33,8 @@ fn ends_in_zeros(file: &Entry) -> bool {
 pub fn may_be_arriving(job: &Job, record: &Record) -> bool {
     match record.reason.as_ref().map(|reason| reason.code.as_str()) {
         Some("truncated" | "changed") => true,
-        Some("partial_coverage") if job.task == Task::Series && job.files.len() > 1 => true,
-        Some("partial_coverage" | "corrupt") => job.files.iter().any(ends_in_zeros),
+        Some("incomplete_coverage") if job.task == Task::Series && job.files.len() > 1 => true,
+        Some("incomplete_coverage" | "corrupt") => job.files.iter().any(ends_in_zeros),
         _ => false,
     }
 }

@@ -86,8 +86,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     batch.work_through(|give| {
         for finding in Finder::new(&mut intake, walk(), args.shard) {
             match finding? {
+                Finding::Scans(found, files) if found.jobs.is_empty() => batch.progress.ignored(files),
                 Finding::Scans(found, files) => {
-                    batch.progress.found(found.jobs.len(), files);
                     let share = files as f64 / found.jobs.len() as f64;
                     found
                         .jobs
@@ -126,7 +126,10 @@ pub fn rescore(config: &Config, plugins: &[String], ids: &[String]) -> Result<Ex
     batch.work_through(|give| {
         ids.iter().try_for_each(|id| match batch.results.get(id).filter(Record::is_standing_score) {
             Some(record) => give(Work { job: workers::rescoring(&record), share: 1.0, _unpacked: Vec::new() }),
-            None => Ok(batch.progress.advance(1.0)),
+            None => {
+                batch.progress.advance(1.0);
+                Ok(())
+            }
         })
     })?;
     Ok(batch.progress.finish(batch.results.out(), false))

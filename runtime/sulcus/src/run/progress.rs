@@ -101,12 +101,6 @@ impl Progress {
         self.bar.inc(units(files));
     }
 
-    pub fn found(&self, jobs: usize, files: usize) {
-        if jobs == 0 {
-            self.ignored(files);
-        }
-    }
-
     pub fn ignored(&self, files: usize) {
         self.tally.lock().unwrap().ignored += files;
         self.advance(files as f64);

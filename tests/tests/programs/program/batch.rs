@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sulcus_tests::{dicom_set, exits, results, sulcus};
 use tempfile::tempdir;
 
-use super::{demo_result, put, put_maps, record_of, table_rows, tiny_image};
+use super::{demo_result, put, put_maps, record_of, table_rows, tiny_image, zip_of};
 
 fn read(path: impl AsRef<std::path::Path>) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
@@ -123,7 +123,6 @@ fn shards_share_the_work_and_one_table() {
 
 #[test]
 fn every_form_of_an_image_converts_alike() {
-    use std::io::Write;
     use std::os::unix::ffi::OsStrExt;
     let (folder, image) = (tempdir().unwrap(), tiny_image(0));
     let mut header = image[..348].to_vec();
@@ -138,10 +137,7 @@ fn every_form_of_an_image_converts_alike() {
         fs::read_dir(folder.path().join("nii")).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
     assert!(converted.len() == 3 && converted.iter().all(|bytes| *bytes == converted[0]));
 
-    let mut zip = zip::ZipWriter::new(fs::File::create(folder.path().join("in/study.zip")).unwrap());
-    zip.start_file("a/inner.nii", zip::write::SimpleFileOptions::default()).unwrap();
-    zip.write_all(&image).unwrap();
-    zip.finish().unwrap();
+    put(folder.path().join("in/study.zip"), zip_of(&[("a/inner.nii", &image)]));
     exits(1, sulcus(folder.path()).args(["run", "in", "--out", "out"]));
     let all = results(&folder.path().join("out"));
     assert_eq!(all.len(), 4);
@@ -174,4 +170,43 @@ fn doctor_names_what_is_wrong() {
     assert!(doctor(1, "out = 'sulcus.toml/results'").contains("is not a folder"));
     let mistyped = doctor(2, "\nwacth = []");
     assert!(mistyped.contains("line 2") && mistyped.contains("Did you mean `watch`?"), "{mistyped}");
+}
+
+#[test]
+fn input_past_a_limit_is_refused_under_a_memory_cap() {
+    let (folder, mut huge) = (tempdir().unwrap(), tiny_image(0));
+    huge[42..48].copy_from_slice([30_000_i16; 3].map(i16::to_le_bytes).as_flattened());
+    put(folder.path().join("in/huge.nii"), huge);
+    let mut bomb = zip_of(&[("a.nii", &tiny_image(1)), ("b.nii", &tiny_image(2))]);
+    for at in (0..bomb.len() - 28).filter(|&at| bomb[at..].starts_with(b"PK\x01\x02")).collect::<Vec<_>>() {
+        bomb[at + 24..at + 28].copy_from_slice(&(3_u32 << 30).to_le_bytes()); // the stated size
+    }
+    put(folder.path().join("in/bomb.zip"), bomb);
+    put(folder.path().join("in/escape.zip"), zip_of(&[("../../../escaped.nii", &tiny_image(3))]));
+    put(folder.path().join("cap.toml"), "[workers]\nmemory_mb = 512");
+    exits(1, sulcus(folder.path()).args(["run", "in", "--out", "out", "--config", "cap.toml"]));
+    let all = results(&folder.path().join("out"));
+    for (name, code) in [("huge.nii", "too_large"), ("bomb.zip", "too_large"), ("escape.zip", "corrupt")] {
+        assert_eq!(record_of(&all, name)["reason"]["code"], code, "{name}");
+    }
+    assert!(!folder.path().join("escaped.nii").exists());
+}
+
+#[test]
+fn damaged_images_and_zips_are_refused_and_never_crash_a_worker() {
+    use rand::{RngExt, SeedableRng};
+    let (folder, mut random) = (tempdir().unwrap(), rand::rngs::StdRng::seed_from_u64(2));
+    let zip = zip_of(&[("a/one.nii", &tiny_image(0))]);
+    for n in 0..120 {
+        let (mut bytes, end) = if n % 2 == 0 { (tiny_image(0), "nii") } else { (zip.clone(), "zip") };
+        for _ in 0..random.random_range(1..6) {
+            let at = random.random_range(4..if end == "nii" { 352 } else { bytes.len() });
+            bytes[at] = random.random();
+        }
+        put(folder.path().join(format!("in/{n}.{end}")), bytes);
+    }
+    let printed = exits(1, sulcus(folder.path()).args(["run", "in", "--out", "out"]));
+    let all = results(&folder.path().join("out"));
+    assert!(all.len() > 100 && all.iter().all(|(_, record)| record["status"] == "refused"), "{printed}");
+    assert!(!printed.contains("panicked"), "{printed}");
 }
