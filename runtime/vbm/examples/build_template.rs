@@ -11,6 +11,7 @@ use sulcus_volume::nifti::{self, Storage};
 fn main() -> Result<()> {
     let paths: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
     let [sources, out, scans @ ..] = &paths[..] else { anyhow::bail!("usage: build_template SOURCES OUT SCAN...") };
+    anyhow::ensure!(!scans.is_empty(), "the priors need scans to average");
     let read = |name: &str| nifti::read(&sources.join(format!("{name}.nii.gz"))).context(name.to_owned());
     let icbm = Icbm {
         head: read("icbm_head")?,
@@ -19,12 +20,10 @@ fn main() -> Result<()> {
         white: read("icbm_white")?,
         cerebra: read("cerebra")?,
     };
-    let mut assets = scaffold(&icbm, [read("spm_grey")?.assume_space(), read("spm_white")?.assume_space()]);
+    let scaffold = scaffold(&icbm, [read("spm_grey")?.assume_space(), read("spm_white")?.assume_space()]);
     let scans =
         scans.iter().map(|path| nifti::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display())));
-    if scans.len() > 0 {
-        assets = with_cohort_priors(assets, scans)?;
-    }
+    let assets = with_cohort_priors(scaffold, scans)?;
 
     for (name, image) in assets.named() {
         let largest = image.data.iter().copied().fold(1e-6, f32::max);

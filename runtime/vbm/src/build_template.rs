@@ -3,14 +3,17 @@
 //! ICBM152 is warped onto SPM's tissue priors, and carries its head, mask and atlas along. The shipped priors
 //! are then the mean of real scans normalised to SPM's, so that nothing of SPM's own is shipped.
 
-use sulcus_volume::{Grid, Template as Space, Volume, spm_grid};
+use nalgebra::{Matrix3, Vector3};
+use sulcus_volume::{Affine, Grid, Scanner, Template as Space, Volume, spm_grid};
 
 use crate::intensity::Levels;
+use crate::regions::{Substance, grown, structure, substance};
 use crate::register::Warp;
 use crate::scan::at_resolution;
+use crate::smooth_field::Smoothness;
 use crate::statistics::{quantile, ramp};
 pub use crate::template::Assets;
-use crate::template::{Image, Template, box_grid, brain_grid, lattice};
+use crate::template::{Image, MATCHING_SIGMA_MM, Template, box_grid, brain_grid, lattice};
 use crate::{Concern, Options, normalise, temporal};
 
 /// ICBM152 2009, in its own space.
@@ -30,16 +33,16 @@ pub fn scaffold(icbm: &Icbm, spm_priors: [Image; 2]) -> Assets {
     let mut assets = Assets {
         head: blank(lattice()),
         cavity: grey.zip(&white, |grey, white| grey + white).blurred([3.0; 3]).map(|brain| f32::from(brain > 0.1)),
+        mean_mwc1: grey.resampled(lattice()),
         grey,
         white,
-        mean_mwc1: blank(lattice()),
         labels: blank(spm_grid()),
         temporal_tones: blank(temporal::grid()),
         temporal_labels: blank(temporal::grid()),
     };
     let tissues = [&icbm.grey, &icbm.white].map(|tissue| at_resolution(tissue, 2.0, 0.0));
-    let identity = sulcus_volume::Affine::new(nalgebra::Matrix3::identity(), nalgebra::Vector3::zeros());
-    let warp = normalise::warp_to_priors(&tissues, identity, &Template::new(assets.clone()));
+
+    let warp = normalise::warp_to_priors(&tissues, identity(), &Template::new(assets.clone()), normalise::FINAL);
 
     // The head reaches below ICBM's last slice, which is repeated there so that the neck has no false edge.
     let head = at_resolution(&without_haze(&icbm.head), 0.0, 0.87);
@@ -47,7 +50,11 @@ pub fn scaffold(icbm: &Icbm, spm_priors: [Image; 2]) -> Assets {
     let (sampler, locate) = (head.sampler(), warp.locate(&head_grid, &head.grid));
     assets.head = Volume::from_fn(head_grid, |voxel| sampler.clamped(locate(voxel)));
     assets.cavity = warp.pull(&icbm.mask.blurred([1.0; 3]), brain_grid(2.0));
-    assets.labels = grown(grown(grown(nearest(&icbm.cerebra, &warp, spm_grid()))));
+    // Labels grow to catch what a smooth warp leaves beside them. The medial temporal structures keep their
+    // size, because what borders them, such as the choroid plexus, is not theirs.
+    let labels = nearest(&icbm.cerebra, &warp, spm_grid()).map(|label| label as u8);
+    assets.labels =
+        (0..3).fold(labels, |labels, _| grown(&labels, |_, label| !temporal::measures_grey(label))).map(f32::from);
     assets.temporal_labels = nearest(&icbm.cerebra, &warp, temporal::grid());
 
     let scaffold = Template::new(assets.clone());
@@ -71,8 +78,21 @@ pub fn with_cohort_priors(mut assets: Assets, scans: impl Iterator<Item = Volume
         count += 2.0;
     }
     let [grey, white, mwc1] = sums.map(|sum| sum.map(|sum| sum / count));
-    assets.grey = grey.resampled(brain_grid(2.0));
-    assets.white = white.resampled(brain_grid(2.0));
+    // A smooth warp leaves each scan short of SPM's shape, and so their mean; a supple one takes it the rest of the way.
+    let supple = Smoothness { wavelength_mm: 12.0, bending: 1.0, stretching: 0.01, size: 1e-5, curvature: 0.002 };
+    let means = [grey, white].map(Volume::assume_space);
+    let matching = means.each_ref().map(|mean| at_resolution(mean, 0.0, MATCHING_SIGMA_MM));
+    let warp = template.tissues.deform(&Warp::new(identity()), &matching, supple, 60);
+    [assets.grey, assets.white] = means.map(|mean| warp.pull(&mean, brain_grid(2.0)));
+
+    // Where white matter meets CSF the mean has a rim of false grey matter, far from any grey region of the atlas.
+    let is_grey = |label: f32| {
+        label > 0.0 && (substance(label as u8) == Substance::Grey || structure(label as u8) == "ventral_diencephalon")
+    };
+    let near_grey = assets.labels.map(|label| f32::from(is_grey(label))).blurred([2.0; 3]).resampled(brain_grid(2.0));
+    let rim = assets.grey.zip(&near_grey, |grey, near| grey * ramp(near, 0.1, 0.02));
+    assets.grey = assets.grey.zip(&rim, |grey, rim| grey - rim);
+    assets.white = assets.white.zip(&rim, |white, rim| white + rim / 2.0);
     assets.mean_mwc1 = crate::inspect::for_comparison(&mwc1);
     Ok(assets)
 }
@@ -83,24 +103,11 @@ fn without_haze(head: &Volume) -> Volume {
     head.map(|value| value * ramp(value, 0.13 * bright, 0.3 * bright))
 }
 
+fn identity() -> Affine<Space, Scanner> {
+    Affine::new(Matrix3::identity(), Vector3::zeros())
+}
+
 fn nearest(labels: &Volume, warp: &Warp, grid: Grid<Space>) -> Image {
     let (sampler, locate) = (labels.sampler(), warp.locate(&grid, &labels.grid));
     Volume::from_fn(grid, |voxel| sampler.nearest(locate(voxel)))
-}
-
-/// Gives each unlabelled voxel the commonest label among its six neighbours.
-fn grown(labels: Image) -> Image {
-    let sampler = labels.sampler();
-    Volume::from_fn(labels.grid, |voxel| {
-        if labels.at(voxel) > 0.0 {
-            return labels.at(voxel);
-        }
-        let neighbours: [f32; 6] = std::array::from_fn(|side| {
-            let mut position = voxel.map(|index| index as f32);
-            position[side / 2] += [-1.0, 1.0][side % 2];
-            sampler.nearest(position)
-        });
-        let votes = |label: &f32| neighbours.iter().filter(|other| *other == label).count();
-        neighbours.into_iter().filter(|&label| label > 0.0).max_by_key(votes).unwrap_or(0.0)
-    })
 }

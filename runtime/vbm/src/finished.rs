@@ -43,7 +43,7 @@ pub fn measure(wc1: Volume, mwc1: Volume, template: &Template) -> Result<Maps, C
 
     Ok(Maps {
         origin: Origin::FinishedMaps,
-        regions_ml: template.atlas.volumes_ml(Substance::Grey, |index| mwc1.data[index]),
+        regions_ml: template.atlas.volumes_ml(&[Substance::Grey], |_, index| mwc1.data[index]),
         wc1,
         mwc1,
         t1: None,

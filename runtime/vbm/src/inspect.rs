@@ -2,37 +2,67 @@
 
 use sulcus_volume::{Grid, Volume};
 
+use crate::TissueVolumes;
 use crate::intensity::{Intensity, Levels};
+use crate::normalise::Normalised;
 use crate::quality::{self, Concern, Quality};
-use crate::register::Warp;
+use crate::register::{Warp, pose::Pose, relief::Relief};
 use crate::scan::at_resolution;
-use crate::statistics::{Line, quantile, select};
+use crate::statistics::{Line, quantile, select, spread};
 use crate::template::{Image, Prior, Template, lattice};
 
 /// Whether the grid could hold a brain in enough detail.
 pub fn geometry(grid: &Grid, quality: &mut Quality) -> Result<(), Concern> {
     // Distances between planes of voxels, which on a sheared grid are less than the spacings.
-    let planes_mm = grid.to_world.inverse().linear.row_iter().map(|row| row.norm().recip()).collect::<Vec<_>>();
-    let sides_mm = planes_mm.iter().zip(grid.dims).map(|(plane, count)| plane * count as f64);
+    let to_voxel = grid.to_world.inverse().linear;
+    let sides_mm = to_voxel.row_iter().zip(grid.dims).map(|(row, count)| count as f64 / row.norm());
     quality.check(&quality::THICKNESS, grid.spacing_mm().into_iter().fold(0.0, f64::max))?;
     quality.check(&quality::EXTENT, if grid.to_world.is_regular() { sides_mm.fold(f64::MAX, f64::min) } else { 0.0 })
 }
 
-/// Whether all of the brain is within the scan's own grid, and holds any signal there.
-pub fn coverage(
+/// Whether the scan shows a T1-weighted head, and all of its brain. `view` is the scan's own grid.
+pub fn head(
+    scan: &Volume,
+    view: &Grid,
+    pose: &Pose,
+    template: &Template,
+    quality: &mut Quality,
+) -> Result<(), Concern> {
+    if quality::LIKENESS.flags(pose.likeness) {
+        let mut small = at_resolution(scan, 3.3, 0.0);
+        let brightest = quantile(&mut small.data.clone(), 0.999);
+        small.data.iter_mut().for_each(|value| *value = (brightest - *value).max(0.0));
+        let negative = Pose::upright(&Relief::new(&small), &template.appearances);
+        quality.check(&quality::INVERSION, negative.likeness - pose.likeness)?;
+        // A fit to part of a head slides off toward the neck, and would hide what is missing.
+        let part = Pose::partial(&Relief::new(scan).within_bounds(), &template.appearances);
+        if !quality::LIKENESS.flags(part.likeness) {
+            coverage(scan, view, &Warp::new(part.fit.affine), template, &mut Quality::default())?;
+        }
+    }
+    quality.check(&quality::LIKENESS, pose.likeness)?;
+    coverage(scan, view, &Warp::new(pose.fit.affine), template, quality).map_err(|concern| blame(pose, concern))
+}
+
+/// The reason for refusing an image: `concern`, unless it hardly looked like a head in the first place.
+pub fn blame(pose: &Pose, concern: Concern) -> Concern {
+    if quality::LIKENESS.flags(pose.likeness) { quality::LIKENESS.beside(&concern) } else { concern }
+}
+
+fn coverage(
     scan: &Volume,
     view: &Grid,
     warp: &Warp,
     template: &Template,
     quality: &mut Quality,
 ) -> Result<(), Concern> {
+    /// An affine fit places the brain's edge no better than this.
+    const SLACK_VOXELS: f32 = 1.5;
     let (priors, grid) = (&template.lattice_priors, lattice());
     let locate = warp.locate(&grid, view);
-    let outside = Volume::from_fn(grid, |voxel| {
-        let within =
-            locate(voxel).into_iter().zip(view.dims).all(|(place, count)| (-2.0..count as f32 + 1.0).contains(&place));
-        f32::from(!within)
-    });
+    let within =
+        |(place, count): (f32, usize)| (-0.5 - SLACK_VOXELS..count as f32 - 0.5 + SLACK_VOXELS).contains(&place);
+    let outside = Volume::from_fn(grid, |voxel| f32::from(!locate(voxel).into_iter().zip(view.dims).all(within)));
     let in_brain = |image: &Image| select(&image.data, &priors.data, |prior| prior.brain() > 0.6);
     quality.check(&quality::OUTSIDE, percent(&in_brain(&outside), |outside| outside > 0.0))?;
 
@@ -47,23 +77,33 @@ pub fn contrast(levels: Levels, quality: &mut Quality) -> Result<(), Concern> {
     quality.check(&quality::FLUID, f64::from(1.0 - levels.csf / levels.grey))
 }
 
-/// Noise, and the bright vessels that a contrast agent leaves. `scan` is on the lattice.
-pub fn signal(scan: &Image, intensity: &Intensity, template: &Template, quality: &mut Quality) -> Result<(), Concern> {
-    const SD_PER_MEDIAN_DEVIATION: f32 = 1.4826;
+/// Whether the finished maps can be trusted. `seen` is the scan on the lattice.
+pub fn result(
+    maps: &Normalised,
+    seen: &Image,
+    intensity: &Intensity,
+    volumes_ml: TissueVolumes,
+    template: &Template,
+    quality: &mut Quality,
+) -> Result<(), Concern> {
     let (priors, Levels { grey, white, .. }) = (&template.lattice_priors.data, intensity.levels);
-    let corrected = scan.zip(&intensity.gain, |value, gain| value * gain);
-    let mut misses = select(&corrected.map(|value| (value - white).abs()).data, priors, |prior| prior.white > 0.95);
-    quality.check(&quality::NOISE, f64::from(SD_PER_MEDIAN_DEVIATION * quantile(&mut misses, 0.5) / (white - grey)))?;
+    contrast(intensity.levels, quality)?;
+    let corrected = seen.zip(&intensity.gain, |value, gain| value * gain).data;
+    let noise = spread(&select(&corrected, priors, |prior| prior.white > 0.95), white);
+    quality.check(&quality::NOISE, f64::from(noise / (white - grey)))?;
+
+    let fit = |tissue: usize| {
+        correlation(&for_comparison(&maps.densities[tissue]), &template.tissues.images[tissue], template)
+    };
+    quality.check(&quality::FIT, (fit(0) + fit(1)) / 2.0)?;
+    map(&maps.mwc1, template, quality)?;
 
     let spaces =
-        select(&corrected.data, priors, |prior: Prior| prior.depth > 0.8 && prior.white < 0.1 && prior.brain() < 0.6);
-    quality.check(&quality::ENHANCEMENT, percent(&spaces, |value| value > 1.15 * white))
-}
-
-/// How well grey and white matter on the lattice match their priors.
-pub fn fit(tissues: [Image; 2], template: &Template, quality: &mut Quality) -> Result<(), Concern> {
-    let correlations = [0, 1].map(|tissue| correlation(&tissues[tissue], &template.tissues.images[tissue], template));
-    quality.check(&quality::FIT, (correlations[0] + correlations[1]) / 2.0)
+        select(&corrected, priors, |prior: Prior| prior.depth > 0.8 && prior.white < 0.1 && prior.brain() < 0.6);
+    quality.check(&quality::ENHANCEMENT, percent(&spaces, |value| value > 1.15 * white))?;
+    [quality::SMALL, quality::LARGE]
+        .iter()
+        .try_for_each(|limit| quality.check(limit, volumes_ml.tiv.unwrap_or(f64::NAN)))
 }
 
 /// The correlation of an `mwc1` with the mean (Lu et al.'s quality control).
@@ -71,9 +111,9 @@ pub fn map(mwc1: &Image, template: &Template, quality: &mut Quality) -> Result<(
     quality.check(&quality::MEAN, correlation(&for_comparison(mwc1), &template.mean_mwc1, template))
 }
 
-/// An `mwc1` as it is compared with the mean: smoothed, on the lattice.
-pub fn for_comparison(mwc1: &Image) -> Image {
-    at_resolution(mwc1, 3.0, 1.7).resampled(lattice())
+/// A map as it is compared with the template's: smoothed, on the lattice.
+pub fn for_comparison(map: &Image) -> Image {
+    at_resolution(map, 3.0, 1.7).resampled(lattice())
 }
 
 fn correlation(a: &Image, b: &Image, template: &Template) -> f64 {

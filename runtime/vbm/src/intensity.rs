@@ -8,9 +8,11 @@ use multiversion::multiversion;
 use sulcus_volume::{Template, Volume};
 
 use crate::smooth_field::{SmoothField, Smoothness};
-use crate::statistics::{mode, quantile, select};
+use crate::statistics::{mode, quantile, select, spread, sum};
 use crate::template::{Image, Prior, lattice};
-use crate::tune;
+/// Waves no shorter than this cannot follow anatomy, and within that the field is nearly free, as surface coils need.
+const SMOOTHNESS: Smoothness =
+    Smoothness { wavelength_mm: 70.0, bending: 100.0, stretching: 0.0, size: 0.0, curvature: 0.05 };
 
 /// The brightness of pure tissues, once the bias is removed.
 #[derive(Clone, Copy, Debug)]
@@ -23,9 +25,9 @@ pub struct Levels {
 impl Levels {
     const TYPICAL: Self = Self { csf: 0.25, grey: 0.65, white: 1.0 };
 
-    /// Whether white matter is clearly brighter than grey, and grey than CSF.
-    pub fn are_t1(self) -> bool {
-        self.white > 1.04 * self.grey && self.grey > 1.1 * self.csf
+    /// Whether white matter is brighter than grey, and grey than CSF.
+    fn are_ordered(self) -> bool {
+        self.white > 1.02 * self.grey && self.grey > 1.02 * self.csf
     }
 
     /// Brightness on the scale that all scanners share: CSF is 0, grey matter 1 and white matter 2.
@@ -45,24 +47,24 @@ impl Levels {
     /// From a scan without bias, and the prior of each of its values.
     pub fn measure(values: &[f32], priors: &[Prior]) -> Self {
         let mut white = select(values, priors, |prior| prior.white > 0.9);
-        let mut grey = select(values, priors, |prior| prior.grey > tune_g());
+        let mut grey = select(values, priors, |prior| prior.grey > 0.7 && prior.measured < 0.5);
         let mut ventricles = select(values, priors, |prior| prior.depth > 0.999 && prior.brain() < 0.4);
+        // Some tools that strip the skull also blank the ventricles.
+        ventricles.retain(|&value| value > 0.0);
         let rough = Self {
-            csf: quantile(&mut ventricles, tune("c_q", 0.15)),
+            csf: quantile(&mut ventricles, 0.04),
             grey: quantile(&mut grey, 0.5),
             white: quantile(&mut white, 0.5),
         };
-        if !rough.are_t1() {
+        if !rough.are_ordered() {
             return rough;
         }
-        let half_width = tune("mode_w", 0.6) * (rough.white - rough.grey);
-        Self { grey: mode(&grey, rough.grey, half_width), white: mode(&white, rough.white, half_width), ..rough }
+        let half_width = 0.6 * (rough.white - rough.grey);
+        // Narrow ventricles have no peak of pure CSF, so their level is found from the darkest voxels and the noise.
+        let brightest_csf = rough.csf + 1.5 * spread(&white, rough.white);
+        let csf = mode(&ventricles, rough.csf, 0.3 * (rough.grey - rough.csf)).min(brightest_csf);
+        Self { csf, grey: mode(&grey, rough.grey, half_width), white: mode(&white, rough.white, half_width) }
     }
-}
-
-fn tune_g() -> f32 {
-    static V: std::sync::LazyLock<f32> = std::sync::LazyLock::new(|| tune("g_prior", 0.7));
-    *V
 }
 
 /// How a scan shows its tissues.
@@ -78,32 +80,27 @@ pub struct Intensity {
 impl Intensity {
     /// A first estimate from a scan on the lattice, which holds even under a strong coil bias.
     pub fn estimate(scan: &Image, priors: &Volume<Prior, Template>) -> Self {
-        let smoothness = Smoothness {
-            wavelength_mm: tune("bias_wave", 45.0) as f64,
-            bending: tune("bias_bend", 1000.0) as f64,
-            stretching: 0.0,
-            size: 0.0,
-            curvature: tune("bias_curv", 0.05) as f64,
-        };
-        let mut log_bias = SmoothField::new(lattice(), smoothness);
+        let mut log_bias = SmoothField::new(lattice(), SMOOTHNESS);
         let unit =
             quantile(&mut select(&scan.data, &priors.data, |prior| prior.white > 0.5), 0.5).max(f32::MIN_POSITIVE);
         let residuals = scan.zip(priors, |value, prior| {
-            let weight = if value > 0.0 && prior.depth > 0.7 { prior.brain().powi(4) } else { 0.0 };
+            let weight =
+                if value > 0.0 && prior.depth > 0.7 { prior.brain().powi(4) * (1.0 - prior.measured) } else { 0.0 };
             let expected =
                 prior.grey * Levels::TYPICAL.grey + prior.white + (1.0 - prior.brain()) * Levels::TYPICAL.csf;
             (if weight > 0.0 { (value / unit / expected).ln() } else { 0.0 }, weight * 0.3)
         });
-        log_bias.fit(tune("bias_n0", 20.0) as usize, |k, slice| {
-            let residuals = &residuals.data[k * slice.len()..];
-            let costs = slice.iter_mut().zip(residuals).map(|(bias, (residual, weight))| {
+        let area = scan.grid.dims[0] * scan.grid.dims[1];
+        log_bias.fit(40, |k, slice| {
+            let mut costs = vec![0.0; slice.len()];
+            for ((bias, cost), (residual, weight)) in slice.iter_mut().zip(&mut costs).zip(&residuals.data[k * area..])
+            {
                 let miss = *bias - residual;
-                *bias = weight * miss;
-                weight * miss * miss / 2.0
-            });
-            costs.sum::<f32>().into()
+                (*bias, *cost) = (weight * miss, weight * miss * miss / 2.0);
+            }
+            sum(&costs)
         });
-        Self::with_bias(log_bias, unit, scan, priors).refined(scan, priors, &[1.0, 0.7])
+        Self::with_bias(log_bias, unit, scan, priors).sharpened(scan, priors, [1.0, 0.7])
     }
 
     fn with_bias(log_bias: SmoothField<1>, unit: f32, scan: &Image, priors: &Volume<Prior, Template>) -> Self {
@@ -112,26 +109,26 @@ impl Intensity {
         Self { log_bias, unit, gain, levels }
     }
 
-    /// Improves the estimate, once for each width of the biweight. A width of 1 reaches from grey to white.
-    pub fn refined(mut self, scan: &Image, priors: &Volume<Prior, Template>, widths: &[f32]) -> Self {
-        let logs = scan.map(|value| (value / self.unit).max(1e-6).ln());
-        let grey_weight = tune("bias_g", 0.5);
-        let weights = [priors.map(|prior| prior.grey * grey_weight), priors.map(|prior| prior.white)];
+    /// Improves the estimate, from a scan that is better registered.
+    pub fn refined(self, scan: &Image, priors: &Volume<Prior, Template>) -> Self {
+        self.sharpened(scan, priors, [0.7; 2])
+    }
+
+    /// Fits once for each width of the biweight. A width of 1 reaches from grey to white.
+    fn sharpened(mut self, scan: &Image, priors: &Volume<Prior, Template>, widths: [f32; 2]) -> Self {
+        let logs =
+            scan.zip(priors, |value, prior| if prior.brain() > 0.0 { (value / self.unit).max(1e-6).ln() } else { 0.0 });
+        // Grey matter is seldom pure and varies from place to place, so it counts for less.
+        let weights = [priors.map(|prior| 0.5 * prior.grey * (1.0 - prior.measured)), priors.map(|prior| prior.white)];
         for width in widths {
-            if self.levels.white <= 1.02 * self.levels.grey {
+            if !self.levels.are_ordered() {
                 break;
             }
             let centres = [self.levels.grey.ln(), self.levels.white.ln()];
-            let width = width * (centres[1] - centres[0]);
-            self.log_bias.fit(tune("bias_n", 10.0) as usize, |k, slice| {
+            self.log_bias.fit(15, |k, slice| {
                 let first = k * slice.len();
-                impurity(
-                    slice,
-                    &logs.data[first..],
-                    [&weights[0].data[first..], &weights[1].data[first..]],
-                    centres,
-                    width,
-                )
+                let weights = [&weights[0].data[first..], &weights[1].data[first..]];
+                impurity(slice, &logs.data[first..], weights, centres, width * (centres[1] - centres[0]))
             });
             self = Self::with_bias(self.log_bias, self.unit, scan, priors);
         }
@@ -154,5 +151,5 @@ fn impurity(bias: &mut [f32], logs: &[f32], weights: [&[f32]; 2], centres: [f32;
         let (grey, white) = (tissue(centres[0], *grey), tissue(centres[1], *white));
         (*cost, *bias) = (grey.0 + white.0, grey.1 + white.1);
     }
-    crate::statistics::sum(&costs) * f64::from(width * width / 6.0)
+    sum(&costs) * f64::from(width * width / 6.0)
 }

@@ -1,7 +1,18 @@
-//! Voxel-based morphometry of T1 brain scans.
+//! Voxel-based morphometry of T1 brain scans. `docs/method.md` explains the method and gives its figures.
+//!
+//! [`preprocess`] runs `pipeline`, which calls, in order:
+//! - `scan` and `register::pose`: a standard voxel order and size, and where the head lies;
+//! - `intensity`: the bias field and each tissue's brightness;
+//! - `segment` and `strip`: tissue fractions, without skull or dura;
+//! - `normalise`: the warp to the `template`, and the maps on SPM's grid;
+//! - `regions` and `temporal`: regional volumes;
+//! - `inspect` and `quality`, between the others: measures, and the limits on them.
+//!
+//! `smooth_field` and `lbfgs` fit both the bias and the warps. `finished` measures another tool's maps.
 
 #[doc(hidden)]
 pub mod build_template;
+mod enlarged;
 mod finished;
 mod inspect;
 mod intensity;
@@ -16,6 +27,7 @@ mod scan;
 mod segment;
 mod smooth_field;
 mod statistics;
+mod strip;
 mod template;
 mod temporal;
 
@@ -57,14 +69,3 @@ pub fn warm_up() {
 
 /// Colin27, a real head at 1 mm, as a `.nii.gz` file.
 pub static DEMO_HEAD: &[u8] = include_bytes!("../assets/colin27.nii.gz");
-
-pub(crate) fn tune(name: &str, default: f32) -> f32 {
-    std::env::var(name).ok().map_or(default, |v| v.parse().unwrap())
-}
-
-pub(crate) fn dump<S>(name: &str, volume: &Volume<f32, S>) {
-    if let Ok(dir) = std::env::var("DUMP") {
-        let bytes: Vec<u8> = volume.data.iter().flat_map(|v| ((v * 1000.0).round() as i16).to_le_bytes()).collect();
-        std::fs::write(format!("{dir}/{name}.i16"), bytes).unwrap();
-    }
-}

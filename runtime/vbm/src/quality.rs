@@ -46,41 +46,53 @@ macro_rules! limits {
 
 // The measure, its flag and refusal limits, and what is said. docs/method.md sets them beside the cohort's range.
 limits! {
-    THICKNESS: "largest_voxel_mm", 2.05, 2.55, "slices_too_thick", "The voxels are too coarse", "Supply a 3D scan with voxels of 2 mm or less.";
-    EXTENT: "shortest_side_mm", 90.0, 89.9, "incomplete_coverage", "The image is too small to hold a brain", SUPPLY_WHOLE;
-    LIKENESS: "head_likeness", 0.5, 0.4, "not_a_brain", "The image does not look like a T1-weighted head", SUPPLY_T1;
-    OUTSIDE: "outside_view_percent", 1.0, 4.0, "incomplete_coverage", "Part of the brain lies outside the image", SUPPLY_WHOLE;
-    BLANK: "blank_percent", 1.0, 4.0, "incomplete_coverage", "Part of the brain is blank", SUPPLY_WHOLE;
-    CONTRAST: "grey_white_contrast", 0.1, 0.06, "not_t1", "White matter is not clearly brighter than grey, as it is in T1 and is not in T2, FLAIR, CT or an infant", SUPPLY_T1;
+    THICKNESS: "largest_voxel_mm", 2.05, 2.55, "thick_slices", "The voxels are too coarse", "Supply a 3D scan with voxels of 2 mm or less.";
+    EXTENT: "shortest_side_mm", 90.0, 89.9, "partial_coverage", "The image is too small to hold a brain", SUPPLY_WHOLE;
+    LIKENESS: "head_likeness", 0.52, 0.35, "not_a_brain", "The image does not look like a whole T1-weighted head, and may be a phantom, part of a head or another contrast", SUPPLY_T1;
+    INVERSION: "likeness_gain_if_inverted", 0.09, 0.1, "not_t1", "The contrast is the reverse of T1", SUPPLY_T1;
+    OUTSIDE: "outside_view_percent", 1.0, 4.0, "partial_coverage", "Part of the brain lies outside the image", SUPPLY_WHOLE;
+    BLANK: "blank_percent", 1.5, 3.5, "partial_coverage", "Part of the brain is blank", SUPPLY_WHOLE;
+    CONTRAST: "grey_white_contrast", 0.09, 0.06, "not_t1", "White matter is not clearly brighter than grey, as it is in T1 and is not in T2, FLAIR, CT or an infant", SUPPLY_T1;
     FLUID: "csf_grey_contrast", 0.3, 0.15, "not_t1", "The ventricles are not dark, as they are in T1", SUPPLY_T1;
-    FIT: "template_fit", 0.6, 0.5, "poor_registration", "The tissues do not match a brain's", LOOK;
-    NOISE: "noise_to_contrast", 0.35, 0.6, "too_noisy", "Noise hides the difference between grey and white matter", LOOK;
+    FIT: "template_fit", 0.86, 0.78, "poor_registration", "The tissues do not match a brain's", LOOK;
+    NOISE: "noise_to_contrast", 0.35, 0.7, "too_noisy", "Noise hides the difference between grey and white matter", LOOK;
     ENHANCEMENT: "enhancing_percent", 3.0, 10.0, "contrast_agent", "Vessels or membranes are bright, as with a contrast agent", SUPPLY_T1;
     SMALL: "intracranial_ml", 1000.0, 800.0, "implausible_size", "The head is smaller than an adult's", "Check that this is an adult, and that the file's voxel sizes are right.";
     LARGE: "intracranial_ml", 2200.0, 2600.0, "implausible_size", "The head is larger than an adult's", "Check that the file's voxel sizes are right.";
-    MEAN: "mean_correlation", 0.5, 0.4, "unusual_map", "The grey-matter map is unlike the mean of healthy brains", LOOK;
+    MEAN: "mean_correlation", 0.8, 0.68, "unusual_map", "The grey-matter map is unlike the mean of healthy brains", LOOK;
     PAIRING: "unmatched_percent", 0.1, 0.5, "not_finished_maps", "wc1 and mwc1 disagree on where grey matter is", "Supply both maps from the same scan, unsmoothed.";
+}
+
+impl Limit {
+    fn is_past(&self, bound: f64, value: f64) -> bool {
+        value.is_nan() || (value - bound) * (self.refuse - self.flag) > 0.0
+    }
+
+    /// Whether a value is borderline or worse.
+    pub(crate) fn flags(&self, value: f64) -> bool {
+        self.is_past(self.flag, value)
+    }
+
+    /// This limit's finding, as the likely cause of `concern`.
+    pub(crate) fn beside(&self, concern: &Concern) -> Concern {
+        Concern { code: self.code.into(), message: format!("{}. {}", self.finding, concern.message) }
+    }
 }
 
 impl Quality {
     /// Records a measure, flags it if it is borderline, and refuses the scan if it is worse or not a number.
     pub(crate) fn check(&mut self, limit: &Limit, value: f64) -> Result<(), Concern> {
-        self.measures.insert(limit.measure.into(), (value * 1e4).round() / 1e4);
-        let past = |bound: f64| value.is_nan() || (value - bound) * (limit.refuse - limit.flag) > 0.0;
-        let Limit { measure, code, finding, advice, .. } = *limit;
-        if past(limit.refuse) && crate::tune("NOQC", 0.0) == 0.0 {
-            let message = format!("{finding} ({measure} is {value:.2}; the limit is {}). {advice}", limit.refuse);
+        let Limit { measure, refuse, code, finding, advice, .. } = *limit;
+        self.measures.insert(measure.into(), (value * 1e4).round() / 1e4);
+        if limit.is_past(refuse, value) {
+            let message = format!("{finding} ({measure} is {value:.2}; the limit is {refuse}). {advice}");
             return Err(Concern { code: code.into(), message });
         }
-        if past(limit.flag) {
+        if limit.flags(value) {
             let message =
-                format!("Borderline: {} ({measure} is {value:.2}). Read the results with care.", lower_first(finding));
+                format!("{finding} ({measure} is {value:.2}, which is borderline). Read the results with care.");
             self.flags.push(Concern { code: code.into(), message });
         }
         Ok(())
     }
-}
-
-fn lower_first(sentence: &str) -> String {
-    sentence[..1].to_lowercase() + &sentence[1..]
 }

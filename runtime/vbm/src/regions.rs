@@ -101,23 +101,52 @@ impl Atlas {
         Self { labels, names: (1..=2 * STRUCTURES.len() as u8).map(name).collect() }
     }
 
+    /// 1 in a structure on either side, and 0 elsewhere.
+    pub(crate) fn mask(&self, name: &str) -> Volume<f32, Template> {
+        let wanted: [bool; 256] = std::array::from_fn(|label| label > 0 && structure(label as u8) == name);
+        self.labels.map(|label| f32::from(wanted[usize::from(label)]))
+    }
+
     /// The label at each of these template positions.
     pub(crate) fn labels_at(&self, positions: &Volume<[f32; 3]>) -> Volume<u8> {
         let (sampler, to_voxel) = (self.labels.sampler(), self.labels.grid.to_world.inverse().fast());
         positions.map(|point| sampler.nearest(to_voxel.apply(point)))
     }
 
-    /// The volume of each region that is made of `made_of`, from a modulated map of that substance.
-    pub(crate) fn volumes_ml(&self, made_of: Substance, modulated: impl Fn(usize) -> f32) -> BTreeMap<String, f64> {
-        let wanted: [bool; 256] =
-            std::array::from_fn(|label| (1..=self.names.len()).contains(&label) && substance(label as u8) == made_of);
-        let mut sums = [0.0; 256];
-        for (index, &label) in self.labels.data.iter().enumerate() {
-            if wanted[usize::from(label)] {
-                sums[usize::from(label)] += f64::from(modulated(index));
-            }
+    /// The volume of each region that is made of one of `substances`, given each voxel's modulated density.
+    pub(crate) fn volumes_ml(
+        &self,
+        substances: &[Substance],
+        modulated: impl Fn(Substance, usize) -> f32,
+    ) -> BTreeMap<String, f64> {
+        let made_of: Vec<_> = (1..=self.names.len() as u8)
+            .map(|label| Some(substance(label)).filter(|it| substances.contains(it)))
+            .collect();
+        let mut sums = vec![0.0; self.names.len()];
+        for (index, &label) in self.labels.data.iter().enumerate().filter(|(_, label)| **label > 0) {
+            let region = usize::from(label - 1);
+            sums[region] += made_of[region].map_or(0.0, |substance| f64::from(modulated(substance, index)));
         }
-        let regions = self.names.iter().zip(&sums[1..]).zip(&wanted[1..]).filter(|(_, wanted)| **wanted);
+        let regions = self.names.iter().zip(sums).zip(made_of).filter(|(_, made_of)| made_of.is_some());
         regions.map(|((name, sum), _)| (name.clone(), sum * self.labels.grid.voxel_ml())).collect()
     }
+}
+
+/// Gives each unlabelled voxel the commonest label among its six neighbours that `may_take` allows it.
+pub(crate) fn grown(
+    labels: &Volume<u8, Template>,
+    may_take: impl Fn([usize; 3], u8) -> bool + Sync,
+) -> Volume<u8, Template> {
+    let dims = labels.grid.dims;
+    Volume::from_fn(labels.grid, |voxel| {
+        let neighbours: [u8; 6] = std::array::from_fn(|side| {
+            let (mut next, axis) = (voxel, side / 2);
+            next[axis] =
+                if side % 2 == 0 { voxel[axis].saturating_sub(1) } else { (voxel[axis] + 1).min(dims[axis] - 1) };
+            labels.at(next)
+        });
+        let votes = |label: &u8| neighbours.iter().filter(|other| *other == label).count();
+        let offers = neighbours.into_iter().filter(|&label| label > 0 && may_take(voxel, label));
+        if labels.at(voxel) > 0 { labels.at(voxel) } else { offers.max_by_key(votes).unwrap_or(0) }
+    })
 }

@@ -1,5 +1,6 @@
 //! Brings any scan to the size and sharpness that the other steps expect.
 
+use nalgebra::{Matrix3, Vector3};
 use sulcus_volume::{Affine, Grid, Point, Scanner, Template, Volume};
 
 /// Voxels are averaged in blocks as long as the blocks stay under this.
@@ -30,21 +31,48 @@ pub fn at_resolution<S: Sync>(image: &Volume<f32, S>, voxel_mm: f64, sigma_mm: f
     }
 }
 
+/// The box around the brain.
+pub struct Working {
+    /// On the scan's own voxels, smoothed to the sharpness of 2 mm ones.
+    pub fine: Volume,
+    /// On voxels of 2 mm, whatever the scan's.
+    pub coarse: Volume,
+}
+
+impl Working {
+    pub fn new(scan: Volume, affine: &Affine<Template, Scanner>, outline: &[Point<Template>]) -> Self {
+        let boxed = cropped(&scan, affine, outline);
+        drop(scan);
+        let fine = at_resolution(&boxed, 0.0, 0.6);
+        Self { coarse: at_resolution(&fine, 0.0, 0.7).resampled(respaced(&fine.grid, 2.0, 0.0)), fine }
+    }
+}
+
+/// A grid of `voxel_mm` along the same axes, with a margin all round.
+pub fn respaced<S>(grid: &Grid<S>, voxel_mm: f64, margin_mm: f64) -> Grid<S> {
+    let spacing = Vector3::from(grid.spacing_mm());
+    let dims =
+        [0, 1, 2].map(|axis| ((grid.dims[axis] as f64 * spacing[axis] + 2.0 * margin_mm) / voxel_mm + 1e-3) as usize);
+    let to_old =
+        Affine::new(Matrix3::from_diagonal(&spacing.map(|mm| voxel_mm / mm)), spacing.map(|mm| -margin_mm / mm));
+    Grid { dims, to_world: to_old.then(&grid.to_world) }
+}
+
 /// The box of a scan's voxels that holds `points` of the template.
 pub fn cropped<T: Copy + Default + Send + Sync>(
     scan: &Volume<T>,
     affine: &Affine<Template, Scanner>,
     points: &[Point<Template>],
 ) -> Volume<T> {
-    const MARGIN_MM: f64 = 10.0;
+    const MARGIN_MM: f64 = 12.0;
     let to_voxel = affine.then(&scan.grid.to_world.inverse());
     let spans = [0, 1, 2].map(|axis| {
         let places = points.iter().map(|&point| to_voxel.apply(point).xyz[axis]);
         let margin = MARGIN_MM / scan.grid.spacing_mm()[axis];
         let (first, last) =
             (places.clone().fold(f64::MAX, f64::min) - margin, places.fold(f64::MIN, f64::max) + margin);
-        // A multiple of six, so that blocks of two and of three fill it.
-        (first.floor() as isize, ((last - first) as usize + 1).next_multiple_of(6))
+
+        (first.floor() as isize, (last - first) as usize + 2)
     });
     scan.window(spans.map(|(first, _)| first), spans.map(|(_, length)| length))
 }

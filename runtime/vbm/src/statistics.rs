@@ -30,21 +30,21 @@ pub fn quantile(values: &mut [f32], fraction: f32) -> f32 {
     }
 }
 
-/// The peak of the values' density nearest `start`, by mean shift with a biweight kernel of this half-width.
-pub fn mode(values: &[f32], start: f32, half_width: f32) -> f32 {
-    (0..12).fold(start, |centre, _| {
-        let (moment, total) = values.iter().fold((0.0, 1e-6), |(moment, total), value| {
-            let weight = biweight((value - centre) / half_width);
-            (moment + weight * (value - centre), total + weight)
-        });
-        centre + moment / total
-    })
+/// The standard deviation about `centre`, from the median deviation so that outliers do not count.
+pub fn spread(values: &[f32], centre: f32) -> f32 {
+    1.4826 * quantile(&mut values.iter().map(|value| (value - centre).abs()).collect::<Vec<_>>(), 0.5)
 }
 
-/// Tukey's bell: 1 at 0, and 0 from 1 outward.
-#[inline(always)]
-pub fn biweight(distance: f32) -> f32 {
-    (1.0 - distance * distance).max(0.0).powi(2)
+/// The peak of the values' density nearest `start`, by mean shift with a biweight kernel of this half-width.
+pub fn mode(values: &[f32], start: f32, half_width: f32) -> f32 {
+    let (mut weights, mut moments) = (vec![0.0; values.len()], vec![0.0; values.len()]);
+    (0..12).fold(start, |centre, _| {
+        for ((weight, moment), value) in weights.iter_mut().zip(&mut moments).zip(values) {
+            *weight = (1.0 - ((value - centre) / half_width).powi(2)).max(0.0).powi(2);
+            *moment = *weight * (value - centre);
+        }
+        centre + (sum(&moments) / sum(&weights).max(1e-6)) as f32
+    })
 }
 
 /// 0 up to `from`, 1 from `to`, and straight between.

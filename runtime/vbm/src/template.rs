@@ -1,13 +1,14 @@
 //! The template in SPM's space: its stored images, and what each step derives from them.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use nalgebra::{Matrix3, Vector3};
 use rayon::prelude::*;
-use sulcus_volume::{Affine, Grid, Point, Template as Space, Volume, nifti};
+use sulcus_volume::{Affine, Grid, Point, Template as Space, Volume, nifti, spm_grid};
 
 use crate::regions::Atlas;
-use crate::register::deform::Target;
+use crate::register::deform::{Target, spans};
 use crate::register::pose::Appearance;
 use crate::scan::at_resolution;
 use crate::statistics::ramp;
@@ -48,7 +49,7 @@ macro_rules! assets {
 assets! {
     /// A whole T1 head, at 3 mm.
     head,
-    /// The inside of the skull, at 2 mm like the two priors.
+    /// A mask of the brain and the CSF in its folds, at 2 mm like the two priors.
     cavity,
     /// The prior of grey matter.
     grey,
@@ -69,14 +70,16 @@ assets! {
 pub struct Prior {
     pub grey: f32,
     pub white: f32,
-    /// A half at the inner face of the skull, nearing 1 about 10 mm inside and 0 as far outside.
+    /// A half at the edge of the brain's mask, nearing 1 about 10 mm inside and 0 as far outside.
     pub depth: f32,
+    /// 1 where grey matter is measured for atrophy, and so must not set the standard that it is measured by.
+    pub measured: f32,
 }
 
 impl Prior {
     #[inline(always)]
-    pub fn from_channels([grey, white, depth, _]: [f32; 4]) -> Self {
-        Self { grey, white, depth }
+    pub fn from_channels([grey, white, depth, measured]: [f32; 4]) -> Self {
+        Self { grey, white, depth, measured }
     }
 
     #[inline(always)]
@@ -86,6 +89,7 @@ impl Prior {
 
     #[inline(always)]
     pub fn cavity(self) -> f32 {
+        // The mask hugs the brain, and the skull lies about 2.5 mm beyond it.
         ramp(self.depth, 0.23, 0.33)
     }
 }
@@ -99,8 +103,10 @@ pub struct Template {
     /// Channels for [`Prior::from_channels`], at 2 mm.
     pub priors: Volume<[f32; 4], Space>,
     pub lattice_priors: Volume<Prior, Space>,
-    /// Points on the inner face of the skull.
+    /// Points on the edge of the brain's mask.
     pub outline: Vec<Point<Space>>,
+    /// For each row of SPM's grid, the voxels in or near the skull.
+    pub spm_spans: Vec<Range<usize>>,
     pub mean_mwc1: Image,
     pub atlas: Atlas,
     pub temporal: TemporalLobes,
@@ -119,15 +125,22 @@ impl Template {
     pub fn new(assets: Assets) -> Self {
         let Assets { head, cavity, grey, white, mean_mwc1, labels, temporal_tones, temporal_labels } = assets;
         let on_lattice = |image: &Image| at_resolution(image, 0.0, MATCHING_SIGMA_MM).resampled(lattice());
+        let atlas = Atlas::new(labels.map(|label| label as u8));
         let depth = cavity.blurred([DEPTH_SIGMA_MM; 3]);
-        let priors = Volume::from_fn(depth.grid, |voxel| [grey.at(voxel), white.at(voxel), depth.at(voxel), 0.0]);
+        let temporal = TemporalLobes::new(&temporal_tones, &temporal_labels.map(|label| label as u8));
+        let measured = temporal.reach.resampled(depth.grid);
+        let priors =
+            Volume::from_fn(depth.grid, |voxel| [grey.at(voxel), white.at(voxel), depth.at(voxel), measured.at(voxel)]);
         let lattice_priors = priors.resampled(lattice()).map(Prior::from_channels);
 
         let brain = head.zip(&cavity.resampled(head.grid), |head, cavity| head * cavity);
         let lattice_cavity = cavity.resampled(lattice());
         let appearances =
             rayon::join(|| Appearance::new(&head, &lattice_cavity), || Appearance::new(&brain, &lattice_cavity));
-        let near = lattice_priors.map(|prior| ramp(prior.depth, 0.02, 0.1));
+        // Ventricles vary far more than the rest, so their walls count for more against the warp's stiffness.
+        let ventricles = atlas.mask("lateral_ventricle").shrunk([2; 3]).blurred([5.0; 3]).resampled(lattice());
+        let near = lattice_priors
+            .zip(&ventricles, |prior, ventricles| ramp(prior.depth, 0.02, 0.1) + 2.0 * ramp(ventricles, 0.02, 0.2));
         let on_face = |index: &usize| (0.45..0.55).contains(&lattice_priors.data[*index].depth);
         let grid = lattice();
         Self {
@@ -137,8 +150,9 @@ impl Template {
             priors,
             lattice_priors,
             mean_mwc1,
-            atlas: Atlas::new(labels.map(|label| label as u8)),
-            temporal: TemporalLobes::new(temporal_tones, &temporal_labels),
+            atlas,
+            temporal,
+            spm_spans: spans(&depth.resampled(spm_grid())),
         }
     }
 }

@@ -3,6 +3,8 @@
 use nalgebra::{Matrix3, Matrix3x4, Rotation3, SMatrix, SVector, Vector3};
 use sulcus_volume::{Affine, Scanner, Template, Volume};
 
+use crate::statistics::Line;
+
 /// The middle of the brain, about which steps turn and scale.
 const CENTRE_MM: [f32; 3] = [0.0, -18.0, 10.0];
 /// Gauss-Newton overestimates the curvature between two different heads, so its steps are lengthened.
@@ -53,7 +55,7 @@ impl Landmarks {
         Self { points, values }
     }
 
-    /// Improves on `start`.
+    /// Improves on `start`, passing over any NaN in the scan.
     pub fn fit(&self, scan: &Volume, start: Affine<Template, Scanner>, freedom: Freedom, steps: usize) -> Fit {
         let centre = Affine::<Template, Template>::new(Matrix3::identity(), Vector3::from(CENTRE_MM).cast());
         let (sampler, to_voxel) = (scan.sampler(), scan.grid.to_world.inverse());
@@ -62,9 +64,20 @@ impl Landmarks {
         for _ in 0..steps {
             let to_scan = centred.then(&to_voxel);
             let fast = to_scan.fast();
-            let (seen, slopes): (Vec<f32>, Vec<[f32; 3]>) =
-                self.points.iter().map(|&point| sampler.with_gradient(fast.apply(point))).unzip();
-            let line = crate::statistics::Line::through(&seen, &self.values);
+            let mut samples = Vec::with_capacity(self.points.len());
+            let (mut seen, mut wanted) = (Vec::with_capacity(self.points.len()), Vec::with_capacity(self.points.len()));
+            for (&point, &target) in self.points.iter().zip(&self.values) {
+                let (value, slope) = sampler.with_gradient(fast.apply(point));
+                if value.is_finite() {
+                    samples.push((point, slope));
+                    seen.push(value);
+                    wanted.push(target);
+                }
+            }
+            if seen.len() < self.points.len() / 3 {
+                break;
+            }
+            let line = Line::through(&seen, &wanted);
             if line.correlation > best.correlation {
                 let affine = centre.inverse().then(&centred);
                 best = Fit { affine, correlation: line.correlation, gain: line.gain, offset: line.offset };
@@ -73,11 +86,11 @@ impl Landmarks {
             let to_template = to_scan.linear.transpose().cast::<f32>() * line.gain.abs();
             let mut hessian = SMatrix::<f32, 12, 12>::zeros();
             let mut gradient = SVector::<f32, 12>::zeros();
-            for (index, &[x, y, z]) in self.points.iter().enumerate() {
-                let slope = to_template * Vector3::from(slopes[index]);
+            for (index, &([x, y, z], slope)) in samples.iter().enumerate() {
+                let slope = to_template * Vector3::from(slope);
                 let row = SVector::<f32, 12>::from_fn(|i, _| slope[i % 3] * [x, y, z, 1.0][i / 3]);
                 accumulate(&mut hessian, &row);
-                gradient += row * (line.gain.abs() * seen[index] + line.offset - self.values[index]);
+                gradient += row * (line.gain.abs() * seen[index] + line.offset - wanted[index]);
             }
             let Some(step) = solve(hessian.cast(), gradient.cast() * STEP_GAIN, freedom) else { break };
             centred = step.then(&centred);

@@ -7,7 +7,7 @@ use std::ops::Range;
 use multiversion::multiversion;
 use sulcus_volume::{Sampler, Template, Volume};
 
-use super::warp::{Shift, expansion};
+use super::warp::{Shift, Warp, expansion};
 use crate::smooth_field::{SmoothField, Smoothness};
 
 /// No voxel shrinks to less than this in one deformation.
@@ -23,13 +23,16 @@ pub struct Target {
 
 impl Target {
     pub fn new(images: Vec<Volume<f32, Template>>, weight: Volume<f32, Template>) -> Self {
-        let counts = |weight: &f32| *weight > 0.01;
-        let span = |row: &[f32]| Some(row.iter().position(counts)?..row.iter().rposition(counts)? + 1);
-        let spans = weight.data.chunks(weight.grid.dims[0]).map(|row| span(row).unwrap_or(0..0)).collect();
-        Self { images, weight, spans }
+        Self { spans: spans(&weight), images, weight }
     }
 
-    /// The shift that makes `moving`, one image for each of the target's and on its grid, most like it.
+    /// Adds to `warp` the deformation that makes `images`, one for each of the target's, most like them.
+    pub fn deform(&self, warp: &Warp, images: &[Volume], smoothness: Smoothness, evaluations: usize) -> Warp {
+        let moving: Vec<_> = images.iter().map(|image| warp.pull(image, self.weight.grid)).collect();
+        warp.after(&self.fit(&moving, smoothness, evaluations))
+    }
+
+    /// As [`Self::deform`], for images that are already on the target's grid.
     pub fn fit(&self, moving: &[Volume<f32, Template>], smoothness: Smoothness, evaluations: usize) -> Shift {
         let grid = self.weight.grid;
         let [nx, ny, _] = grid.dims;
@@ -60,6 +63,13 @@ impl Target {
         });
         unfolded(field.values())
     }
+}
+
+/// For each row of an image, the range from its first voxel over 0.01 to its last.
+pub fn spans(image: &Volume<f32, Template>) -> Vec<Range<usize>> {
+    let counts = |value: &f32| *value > 0.01;
+    let span = |row: &[f32]| Some(row.iter().position(counts)?..row.iter().rposition(counts)? + 1);
+    image.data.chunks(image.grid.dims[0]).map(|row| span(row).unwrap_or(0..0)).collect()
 }
 
 struct Row<'a> {
@@ -101,9 +111,6 @@ fn mismatch(
 fn unfolded(mut shift: Shift) -> Shift {
     while expansion(&shift).data.iter().any(|&expansion| expansion < LEAST_EXPANSION) {
         shift = shift.map(|step| step.map(|mm| mm * 0.92));
-        if crate::tune("verbose", 0.0) > 0.0 {
-            eprintln!("unfold");
-        }
     }
     shift
 }

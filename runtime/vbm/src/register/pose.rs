@@ -12,7 +12,6 @@ use super::deform::Target;
 use super::relief::Relief;
 use crate::smooth_field::Smoothness;
 use crate::statistics::ramp;
-use crate::tune;
 
 /// SPM's template is larger than most heads.
 const TYPICAL_SCALE: f64 = 0.9;
@@ -28,15 +27,15 @@ pub struct Appearance {
 }
 
 impl Appearance {
-    /// `cavity` is the inside of the skull, on the grid that deformations use.
+    /// `cavity` is the brain's mask, on the grid that deformations use.
     pub fn new(image: &Volume<f32, Template>, cavity: &Volume<f32, Template>) -> Self {
         let relief = Relief::new(image);
         let reach = cavity.blurred([8.0; 3]);
         let detail = relief.detail.resampled(cavity.grid);
         let bulk = relief.bulk.shrunk([2; 3]);
-        let around = cavity.resampled(bulk.grid).blurred([14.0; 3]).map(|reach| ramp(reach, 0.0, tune("br", 0.02)));
-        let n = tune("near", 0.27);
-        let near = reach.map(|reach| ramp(reach, n, n + 0.15));
+        let around = cavity.resampled(bulk.grid).blurred([14.0; 3]).map(|reach| ramp(reach, 0.0, 0.02));
+
+        let near = reach.map(|reach| ramp(reach, 0.22, 0.37));
         Self {
             centre: relief.centre(Vector3::z()),
             bulk: Landmarks::new(&bulk, &around, 2),
@@ -68,7 +67,7 @@ impl Appearance {
 /// Where the head lies, and which appearance it has.
 pub struct Pose<'a> {
     pub fit: Fit,
-    /// The mean of the correlations in bulk and in detail.
+    /// The correlation with the template, two parts in detail to one in bulk.
     pub likeness: f64,
     appearance: &'a Appearance,
 }
@@ -86,12 +85,18 @@ impl<'a> Pose<'a> {
         // The cube's 24 turns, and each of them half-way to its neighbours.
         let halves = [Vector3::zeros(), Vector3::x(), Vector3::y(), Vector3::z()].map(|axis| quarter(axis / 2.0, 1));
         let turns: Vec<_> = cube.flat_map(|turn| halves.map(|half| turn * half)).collect();
-        Self::best([upright, Self::among(scan, appearances, &turns, &[[0.0; 3]])])
+        let found = Self::among(scan, appearances, &turns, &[[0.0; 3]]);
+        let again = Self::near(scan, appearances, found.turn());
+        Self::best([upright, found, again])
     }
 
     /// The best fit of a head that is upright in the scanner, nodding or not.
     pub fn upright(scan: &Relief<Scanner>, appearances: &'a [Appearance; 2]) -> Self {
-        let nods = [0.0, -25.0, 25.0].map(|degrees: f64| Rotation3::new(Vector3::x() * degrees.to_radians()));
+        Self::near(scan, appearances, Rotation3::identity())
+    }
+
+    fn near(scan: &Relief<Scanner>, appearances: &'a [Appearance; 2], turn: Rotation3<f64>) -> Self {
+        let nods = [0.0, -25.0, 25.0].map(|degrees: f64| turn * Rotation3::new(Vector3::x() * degrees.to_radians()));
         Self::among(scan, appearances, &nods, &[[0.0; 3], [0.0, 0.0, 15.0], [0.0, 0.0, -15.0]])
     }
 
@@ -116,17 +121,35 @@ impl<'a> Pose<'a> {
         poses.into_iter().max_by(|a, b| a.likeness.total_cmp(&b.likeness)).expect("a pose was tried")
     }
 
+    /// The rotation nearest to the fit.
+    fn turn(&self) -> Rotation3<f64> {
+        let (x, y) = (self.fit.affine.linear.column(0).normalize(), self.fit.affine.linear.column(1));
+        let z = x.cross(&y).normalize();
+        Rotation3::from_basis_unchecked(&[x, z.cross(&x), z])
+    }
+
+    /// The best fit of an upright head of which only a part may be in `scan`.
+    pub fn partial(scan: &Relief<Scanner>, appearances: &'a [Appearance; 2]) -> Self {
+        let sideways = [
+            [0.0, 0.0, -35.0],
+            [0.0, 0.0, -55.0],
+            [20.0, 0.0, 0.0],
+            [-20.0, 0.0, 0.0],
+            [0.0, 25.0, 0.0],
+            [0.0, -25.0, 0.0],
+        ];
+        Self::best([
+            Self::upright(scan, appearances),
+            Self::among(scan, appearances, &[Rotation3::identity()], &sideways),
+        ])
+    }
+
     /// Bends the template to the outline of this brain and its ventricles.
     pub fn outline(&self, scan: &Relief<Scanner>) -> Warp {
-        let smoothness = Smoothness {
-            wavelength_mm: tune("a_wave", 24.0) as f64,
-            bending: tune("a_bend", 0.3) as f64,
-            stretching: tune("a_str", 0.001) as f64,
-            size: 1e-6,
-            curvature: tune("a_curv", 1e-4) as f64,
-        };
+        let smoothness =
+            Smoothness { wavelength_mm: 24.0, bending: 0.3, stretching: 0.001, size: 1e-6, curvature: 1e-4 };
         let (warp, target) = (Warp::new(self.fit.affine), &self.appearance.target);
         let moving = warp.pull(&scan.detail, target.weight.grid).map(|value| self.fit.gain * value + self.fit.offset);
-        warp.after(&target.fit(&[moving], smoothness, tune("a_n", 15.0) as usize))
+        warp.after(&target.fit(&[moving], smoothness, 15))
     }
 }

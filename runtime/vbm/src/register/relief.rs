@@ -1,11 +1,10 @@
 //! Views of an image that need no knowledge of its bias, scale or pose.
 
-use nalgebra::{Matrix3, Vector3};
-use sulcus_volume::{Affine, Grid, Volume};
+use nalgebra::Vector3;
+use sulcus_volume::{Point, Volume};
 
-use crate::scan::at_resolution;
+use crate::scan::{at_resolution, respaced};
 use crate::statistics::quantile;
-use crate::tune;
 
 const VOXEL_MM: f64 = 3.0;
 const MARGIN_MM: f64 = 18.0;
@@ -26,25 +25,44 @@ pub struct Relief<S> {
 
 impl<S: Clone + Sync> Relief<S> {
     pub fn new(image: &Volume<f32, S>) -> Self {
-        let small = at_resolution(image, 3.3, 1.3).resampled(padded(&image.grid));
+        let small = at_resolution(image, 3.3, 1.3).resampled(respaced(&image.grid, VOXEL_MM, MARGIN_MM));
         let sparse = small.shrunk([2; 3]);
         let bright = quantile(&mut sparse.data.clone(), 0.985).max(f32::MIN_POSITIVE);
         // A mean of roots, so that fat near a surface coil does not outweigh the brain beneath it.
         let around = sparse.map(f32::sqrt).blurred([NEIGHBOURHOOD_SIGMA_MM; 3]).map(|root| root * root);
-        let floor = tune("floor", 0.06) * bright;
+        let floor = 0.06 * bright;
         let ratio = small.zip(&around.resampled(small.grid), |value, around| value / (value + around + floor));
 
         let trend = at_resolution(&ratio, 6.0, 7.0).resampled(small.grid);
         let opened = spread(spread(ratio.clone(), f32::min), f32::max);
         let inside = (0..sparse.data.len()).step_by(3).filter(|&index| sparse.data[index] > 0.1 * bright);
-        let hp = tune("hp", 0.8);
-        let bulk = opened.blurred([tune("bs", 3.0) as f64; 3]);
+
+        let bulk = opened.blurred([3.0; 3]);
         let broad = at_resolution(&bulk, 6.0, 12.0).resampled(small.grid);
         Self {
-            bulk: bulk.zip(&broad, |value, broad| value - hp * broad),
+            bulk: bulk.zip(&broad, |value, broad| value - 0.8 * broad),
             detail: ratio.zip(&trend, |value, trend| value - trend),
             body: inside.map(|index| sparse.grid.position(sparse.grid.voxel(index)).xyz.into()).collect(),
         }
+    }
+
+    /// With NaN, which fits pass over, from the faces of the object's bounding box outward. Where a head has
+    /// been cut, by the field of view or by blanking, the cut is one of those faces.
+    pub fn within_bounds(mut self) -> Self {
+        const INSET_VOXELS: f64 = 2.0;
+        let (grid, to_voxel) = (self.bulk.grid, self.bulk.grid.to_world.inverse());
+        let bounds = [0, 1, 2].map(|axis| {
+            let mut places: Vec<f32> =
+                self.body.iter().map(|&point| to_voxel.apply(Point::new(point.into())).xyz[axis] as f32).collect();
+            f64::from(quantile(&mut places, 0.005)) + INSET_VOXELS
+                ..f64::from(quantile(&mut places, 0.995)) - INSET_VOXELS
+        });
+        for index in 0..grid.voxels() {
+            if !grid.voxel(index).iter().zip(&bounds).all(|(&place, bounds)| bounds.contains(&(place as f64))) {
+                (self.bulk.data[index], self.detail.data[index]) = (f32::NAN, f32::NAN);
+            }
+        }
+        self
     }
 
     /// The centre of the cranium, if `up` is the way to the crown.
@@ -53,16 +71,6 @@ impl<S: Clone + Sync> Relief<S> {
         let cranium = self.body.iter().filter(|point| point.dot(&up) > f64::from(crown) - CRANIUM_HEIGHT_MM);
         cranium.clone().sum::<Vector3<f64>>() / cranium.count().max(1) as f64
     }
-}
-
-/// A grid of [`VOXEL_MM`] along the same axes, with a margin all round.
-fn padded<S>(grid: &Grid<S>) -> Grid<S> {
-    let spacing = Vector3::from(grid.spacing_mm());
-    let dims =
-        [0, 1, 2].map(|axis| ((grid.dims[axis] as f64 * spacing[axis] + 2.0 * MARGIN_MM) / VOXEL_MM + 1e-3) as usize);
-    let to_old =
-        Affine::new(Matrix3::from_diagonal(&spacing.map(|mm| VOXEL_MM / mm)), spacing.map(|mm| -MARGIN_MM / mm));
-    Grid { dims, to_world: to_old.then(&grid.to_world) }
 }
 
 /// Erosion (with `min`) or dilation (with `max`) by a ball of two voxels' radius: a cube, then a cross.

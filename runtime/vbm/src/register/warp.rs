@@ -57,6 +57,12 @@ impl Warp {
         Volume::from_fn(grid, |voxel| sampler.or_zero(locate(voxel)))
     }
 
+    /// As [`Self::pull`], but takes the nearest voxel, so that the values are ones that the scan really has.
+    pub fn pick(&self, image: &Volume, grid: Grid<Template>) -> Volume<f32, Template> {
+        let (sampler, locate) = (image.sampler(), self.locate(&grid, &image.grid));
+        Volume::from_fn(grid, |voxel| sampler.nearest(locate(voxel)))
+    }
+
     /// Where each voxel of a scan's grid lies in the template.
     pub fn origins(&self, grid: Grid) -> Volume<[f32; 3]> {
         let inverse = self.inverse_shift();
