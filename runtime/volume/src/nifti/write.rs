@@ -3,10 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use flate2::{Compress, Compression, Crc, FlushCompress};
+use flate2::Crc;
 use nalgebra::{Rotation3, UnitQuaternion};
 use nifti::NiftiType;
 use rayon::prelude::*;
+use zlib_rs::{Deflate, DeflateConfig, DeflateFlush, Strategy};
 
 use super::header::HEADER_BYTES;
 use crate::{Grid, Volume};
@@ -80,8 +81,12 @@ pub fn encode<S>(grid: &Grid<S>, frames: &[&[f32]], storage: Storage) -> io::Res
 
 /// Deflate blocks that end on a byte boundary, so that they can be joined, and their input's checksum.
 fn deflate(bytes: &[u8]) -> io::Result<(Vec<u8>, Crc)> {
-    let mut out = Vec::with_capacity(bytes.len() + bytes.len() / 4 + 256);
-    Compress::new(Compression::new(2), false).compress_vec(bytes, &mut out, FlushCompress::Sync)?;
+    // Voxels repeat only in runs, so a search for other matches costs time and saves no space.
+    let config = DeflateConfig { strategy: Strategy::Rle, window_bits: -15, mem_level: 9, ..DeflateConfig::new(2) };
+    let (mut deflate, mut out) = (Deflate::new_with_config(config), vec![0; bytes.len() + bytes.len() / 4 + 256]);
+    deflate.compress(bytes, &mut out, DeflateFlush::SyncFlush).map_err(|error| io::Error::other(error.as_str()))?;
+    out.truncate(deflate.total_out() as usize);
+    out.shrink_to_fit();
     let mut crc = Crc::new();
     crc.update(bytes);
     Ok((out, crc))
