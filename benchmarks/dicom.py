@@ -110,7 +110,9 @@ def receive(files: list[Path], runs: int, work: Path) -> None:
             send: list[Word] = ["storescu", "-R", "127.0.0.1", port, *files]
             with serving(work, port, "storescp", port, environment=environment):
                 note(f"C-STORE to storescp, DCMTK {label}", seconds(*send, environment=environment))
-            with serving(work, port, SULCUS, "serve", "--http", "127.0.0.1:0", "--dicom", f"127.0.0.1:{port}") as folder:
+            with serving(
+                work, port, SULCUS, "serve", "--http", "127.0.0.1:0", "--dicom", f"127.0.0.1:{port}"
+            ) as folder:
                 note(f"C-STORE to sulcus, DCMTK {label}", seconds(*send, environment=environment))
                 sent = time.perf_counter()
                 wait_until(lambda: list(folder.glob("results/[!.]*/result.json")))

@@ -82,7 +82,11 @@ impl Acquisition {
         ];
         let planned_slices = match vendor {
             Vendor::Philips => private(vendor, PHILIPS_NUMBER_OF_SLICES, VR::SL).and_then(|count| count.number()),
-            Vendor::Ge => private(vendor, GE_LOCATIONS_IN_ACQUISITION, VR::SS).and_then(|count| count.number()),
+            // The locations can count slices that GE discards at the slab's ends, and the images count every echo.
+            Vendor::Ge => {
+                let locations = private(vendor, GE_LOCATIONS_IN_ACQUISITION, VR::SS).and_then(|count| count.number());
+                locations.into_iter().chain(positive(tags::IMAGES_IN_ACQUISITION)).reduce(f64::min)
+            }
             Vendor::Siemens if three_dimensional == Some(true) => siemens::images_per_slab(header_bytes),
             _ => None,
         };

@@ -155,19 +155,22 @@ enum Contrast {
 /// Scanners can stamp the agent on every series of a study, and many sites name it only in the description.
 fn contrast(volume: &Stack) -> Contrast {
     let acquisition = &volume.first().0.acquisition;
-    let name = acquisition.name.to_lowercase().replace("w/o", " wo ").replace("c+", " gd ").replace("c-", "c ");
-    let plus_c = name
-        .split('+')
-        .skip(1)
-        .any(|after| after.trim_start().strip_prefix('c').is_some_and(|rest| !rest.starts_with(char::is_alphabetic)));
-    let says = |words| find(&name, words).is_some();
-    let before = says("pre pregad* pregd precon* wo without non noncon* no nativ* sans ohne");
-    let after = plus_c || says("gd gad gado* gadavist dotarem km ce contrast* postgad* postgd postcon*");
+    let name = acquisition.name.to_lowercase().replace("w/o", " wo ").replace('+', " + ");
+    let words: Vec<_> =
+        name.split(|c: char| !c.is_alphanumeric() && c != '+').filter(|word| !word.is_empty()).collect();
+    let is = |index: usize, kinds| words.get(index).is_some_and(|word| find(word, kinds).is_some());
+    let names_agent = |&index: &usize| {
+        is(index, "gd gad gado* gadavist dotarem km ce contrast* postgad* postgd postcon*")
+            || is(index, "c") && (words.get(index + 1) == Some(&"+") || index > 0 && words[index - 1] == "+")
+    };
+    let denied = |&index: &usize| index > 0 && is(index - 1, "pre wo without non no sans ohne");
+    let (denials, mentions): (Vec<_>, Vec<_>) = (0..words.len()).filter(names_agent).partition(denied);
+    let before = !denials.is_empty() || find(&name, "pre pregad* pregd precon* noncon* nativ*").is_some();
     match (acquisition.contrast_agent, before) {
+        _ if !mentions.is_empty() => Contrast::Given,
         (true, false) => Contrast::Given,
         (true, true) => Contrast::Possible,
-        (false, false) if after => Contrast::Given,
-        (false, false) if says("post") => Contrast::Possible,
-        _ => Contrast::None,
+        (false, _) if find(&name, "post").is_some() => Contrast::Possible,
+        (false, _) => Contrast::None,
     }
 }

@@ -103,6 +103,7 @@ fn the_header_refuses_or_flags_what_the_models_are_not_made_for() {
         (&[(tags::CONTRAST_BOLUS_AGENT, "Gadovist 7 ml")], "refuse contrast_agent"),
         (&[(tags::CONTRAST_BOLUS_VOLUME, "12")], "refuse contrast_agent"),
         (&[(tags::SERIES_DESCRIPTION, "Ax 3D T1 +C")], "refuse contrast_agent"),
+        (&[(tags::SERIES_DESCRIPTION, "T1 C+ no fatsat")], "refuse contrast_agent"),
         (&[(tags::SERIES_DESCRIPTION, "t1_mprage_KM")], "refuse contrast_agent"),
         (&[(tags::SERIES_DESCRIPTION, "MPRAGE POST GAD")], "refuse contrast_agent"),
         (&[(tags::SERIES_DESCRIPTION, "MPRAGE post")], "score contrast_agent"),

@@ -26,7 +26,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 pub use client::Client;
 pub use metrics::Metrics;
-pub use settings::{ServeArgs, Settings};
+pub use settings::{Address, ServeArgs, Settings};
 pub use status::{StatusArgs, status};
 
 use crate::cli::WrongCall;

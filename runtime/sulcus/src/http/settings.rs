@@ -71,7 +71,7 @@ impl Settings {
 /// `HOST:PORT`, or a port alone for loopback.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(try_from = "String")]
-pub struct Address(SocketAddr);
+pub struct Address(pub SocketAddr);
 
 impl TryFrom<String> for Address {
     type Error = &'static str;

@@ -75,8 +75,8 @@ pub(super) enum Courier {
 
 impl Courier {
     pub fn send(&self, record: &Record, folder: &Path, settings: &Settings) -> Result<()> {
-        let files = || -> Result<Vec<_>, Unreadable> {
-            FILE_NAMES.iter().map(|name| std::fs::read(folder.join(name)).map_err(Unreadable)).collect()
+        let files = || -> Result<Vec<_>> {
+            FILE_NAMES.iter().map(|name| std::fs::read(folder.join(name)).context(Unreadable)).collect()
         };
         match self {
             Self::Dimse(client) => Ok(client.store(&files()?)?),
@@ -95,8 +95,8 @@ impl Courier {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("a file of the result cannot be read ({0})")]
-struct Unreadable(std::io::Error);
+#[error("a file of the result cannot be read")]
+pub(super) struct Unreadable;
 
 /// Whether a failure says nothing about the destination's other deliveries.
 pub(super) fn is_about_one_result(error: &anyhow::Error) -> bool {

@@ -30,13 +30,14 @@ pub use stow::stow;
 
 use crate::config::{Check, Config};
 use crate::daemon::Daemon;
+use crate::http::Address;
 use destination::Destination;
 
 /// Binds, then returns the task that listens and delivers until the daemon stops.
 pub async fn start(daemon: Daemon) -> Result<JoinHandle<()>> {
     let settings = &daemon.config().pacs;
     let mut tasks = JoinSet::new();
-    if let Some(address) = settings.listen {
+    if let Some(Address(address)) = settings.listen {
         tasks.spawn(listener::start(address, daemon.clone()).await?);
     }
     for destination in Destination::all(settings) {
@@ -52,7 +53,7 @@ pub async fn start(daemon: Daemon) -> Result<JoinHandle<()>> {
 /// Checks the listener's settings, and calls each destination.
 pub fn doctor(config: &Config) -> Vec<Check> {
     let settings = &config.pacs;
-    let listener = settings.listen.map(|address| Check {
+    let listener = settings.listen.map(|Address(address)| Check {
         subject: "DICOM listener".into(),
         outcome: listener::server(settings, address).map(|_| {
             let callers = if settings.allow.is_empty() {

@@ -10,13 +10,13 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
-use super::destination::{Courier, Destination, is_about_one_result};
+use super::destination::{Courier, Destination, Unreadable, is_about_one_result};
 use crate::config::Config;
 use crate::daemon::Daemon;
 use crate::disk;
@@ -27,6 +27,8 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// The longest pause for a destination that is down, and for a result that it turns away.
 const LONGEST_OUTAGE_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_RESULT_PAUSE: Duration = Duration::from_secs(3600);
+/// How long a stop waits for a delivery that is under way. It is sent again after the next start.
+const DRAIN: Duration = Duration::from_secs(5);
 /// After this many failures in a row, a person should look.
 const WORRYING_FAILURES: u32 = 10;
 
@@ -128,7 +130,15 @@ pub(super) async fn deliver(courier: Courier, outbox: Outbox, daemon: Daemon) {
         Rounds { courier, outbox, daemon: daemon.clone(), outage: Backoff::default(), refused: HashMap::new() };
     loop {
         let added = ADDED.notified();
-        let Ok((again, next)) = tokio::task::spawn_blocking(move || (rounds.run(), rounds)).await else { return };
+        let round = tokio::task::spawn_blocking(move || (rounds.run(), rounds));
+        let cut_off = async {
+            daemon.stopping().await;
+            tokio::time::sleep(DRAIN).await;
+        };
+        let (again, next) = tokio::select! {
+            Ok(ended) = round => ended,
+            () = cut_off => return,
+        };
         rounds = next;
         tokio::select! {
             () = tokio::time::sleep_until(again.into()) => {}
@@ -214,13 +224,14 @@ impl Rounds {
     fn attempt(&self, delivery: &Delivery) -> Result<()> {
         let (config, Delivery { id, destination, .. }) = (self.daemon.config(), delivery);
         let folder = config.out.join(id);
+        // Without results.csv the share is not mounted, and the result may well be there.
         let gone = |error: io::Error| error.kind() == ErrorKind::NotFound && config.out.join("results.csv").exists();
         if fs::metadata(folder.join(record::FILE_NAME)).is_err_and(gone) {
             self.daemon.count("deliveries_dropped", 1);
             warn!(id, destination, code = "result_deleted", "A result was deleted before it was delivered.");
             return Ok(self.outbox.settle(delivery)?);
         }
-        let record = Record::read(&folder)?;
+        let record = Record::read(&folder).context(Unreadable)?;
         // A result that was made for the wrong patient must not be filed under that patient once the error is known.
         if record.superseded_by.is_some() && !matches!(self.courier, Courier::Hook(_)) {
             self.daemon.count("deliveries_dropped", 1);

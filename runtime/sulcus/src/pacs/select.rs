@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rayon::prelude::*;
 use sulcus_dicom::{Arrival, Scan, Verdict, assemble, read_headers};
 
-use crate::cli::WrongCall;
 use crate::config::ConfigArgs;
+use crate::intake::{Lister, Walk};
+use crate::run;
 
 #[derive(clap::Args)]
 pub struct SelectArgs {
@@ -24,17 +25,9 @@ pub struct SelectArgs {
 pub fn select(args: SelectArgs) -> Result<ExitCode> {
     let config = args.config.load()?;
     let (mut out, mut files) = (io::stdout().lock(), Vec::new());
-    for input in &args.inputs {
-        input.metadata().with_context(|| WrongCall(format!("cannot read {}", input.display())))?;
-        for entry in walkdir::WalkDir::new(input).follow_links(true).sort_by_file_name() {
-            match entry {
-                Ok(entry) if entry.file_type().is_file() => {
-                    files.push((entry.metadata()?.modified()?, entry.into_path()))
-                }
-                Ok(_) => {}
-                Err(error) => writeln!(out, "unreadable  {error}\n")?,
-            }
-        }
+    for listing in Walk::new(Lister::new(&config.out, &config.state), run::inputs(&args.inputs)?) {
+        listing.troubles.iter().for_each(|(path, trouble)| eprintln!("warning: {}: {trouble}", path.display()));
+        files.extend(listing.files.into_iter().map(|file| (file.stamp.changed_ns, file.path)));
     }
     files.sort();
 

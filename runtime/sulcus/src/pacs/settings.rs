@@ -1,7 +1,6 @@
 //! The `[pacs]` table, and the arguments that override it.
 
 use std::fmt::{self, Display};
-use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -12,13 +11,14 @@ use sulcus_dicom::net::{AeTitle, Caller, Remote};
 use ureq::http::Uri;
 
 use crate::config::{optional_path, path};
+use crate::http::Address;
 
 /// The `[pacs]` table. `sulcus.example.toml` explains each key.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub ae_title: Text<AeTitle>,
-    pub listen: Option<SocketAddr>,
+    pub listen: Option<Address>,
     pub allow: Vec<Text<Caller>>,
     pub max_associations: NonZeroUsize,
     #[serde(deserialize_with = "optional_path")]
@@ -78,14 +78,18 @@ pub struct Webhook {
 #[group(id = "pacs")]
 pub struct ServeArgs {
     /// Take C-STORE and C-ECHO on this address, such as 127.0.0.1:11112
-    #[arg(long, value_name = "ADDR")]
-    dicom: Option<SocketAddr>,
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    dicom: Option<Address>,
     /// Let this caller send; needed off loopback. The title can be * and the address a network
     #[arg(long, value_name = "AET@ADDRESS")]
     allow: Vec<Caller>,
     /// Send each result to this PACS, or to a DICOMweb URL
     #[arg(long, value_name = "AET@HOST:PORT")]
     send_to: Vec<Peer>,
+}
+
+pub(super) fn address(text: &str) -> Result<Address, &'static str> {
+    text.to_owned().try_into()
 }
 
 impl ServeArgs {

@@ -9,8 +9,17 @@ import pydicom
 
 def main() -> None:
     whole = pydicom.dcmread(sys.argv[1])
-    shared, frames, pixels = whole.SharedFunctionalGroupsSequence[0], whole.PerFrameFunctionalGroupsSequence, whole.PixelData
-    del whole.SharedFunctionalGroupsSequence, whole.PerFrameFunctionalGroupsSequence, whole.NumberOfFrames, whole.PixelData
+    shared, frames, pixels = (
+        whole.SharedFunctionalGroupsSequence[0],
+        whole.PerFrameFunctionalGroupsSequence,
+        whole.PixelData,
+    )
+    del (
+        whole.SharedFunctionalGroupsSequence,
+        whole.PerFrameFunctionalGroupsSequence,
+        whole.NumberOfFrames,
+        whole.PixelData,
+    )
     whole.SOPClassUID = whole.file_meta.MediaStorageSOPClassUID = pydicom.uid.MRImageStorage
     size = len(pixels) // len(frames)
     for index, frame in enumerate(frames):

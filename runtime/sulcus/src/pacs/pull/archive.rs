@@ -32,7 +32,7 @@ impl Archive {
             let into = into.ok_or_else(|| WrongCall("no folder is watched, so name one with --into".into()))?;
             anyhow::Ok(Landing { into: into.clone(), current: Arc::default() })
         };
-        match (&args.from, args.listen) {
+        match (&args.from, args.listen.map(|address| address.0)) {
             (Peer::Web(url), None) => Ok(Self::Web(Service::new(url, &config.pacs)?, landing()?)),
             (Peer::Web(_), Some(_)) => Err(WrongCall("--listen is for C-MOVE, and DICOMweb needs none".into()).into()),
             (Peer::Dimse(remote), None) => {

@@ -3,7 +3,6 @@
 mod archive;
 mod progress;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -13,10 +12,11 @@ use jiff::civil::Date;
 use sulcus_dicom::Rules;
 use sulcus_dicom::net::{AeTitle, Level, Match};
 
-use super::settings::{Peer, Text};
+use super::settings::{Peer, Text, address};
 use crate::cli::WrongCall;
 use crate::config::ConfigArgs;
 use crate::disk;
+use crate::http::Address;
 use archive::Archive;
 use progress::Progress;
 
@@ -47,8 +47,8 @@ pub struct PullArgs {
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
     /// Receive C-MOVE here and write to --into. Without it, C-MOVE goes to the running daemon
-    #[arg(long, value_name = "ADDR")]
-    listen: Option<SocketAddr>,
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    listen: Option<Address>,
     /// The title to call from and to move to [default: pacs.ae_title]
     #[arg(long, value_name = "AET")]
     ae_title: Option<AeTitle>,
@@ -93,7 +93,8 @@ pub fn pull(args: PullArgs) -> Result<ExitCode> {
     let Tally { studies, fetched, earlier, passed_over, failed, .. } = pull.tally;
     let verb = if args.dry_run { "to fetch" } else { "fetched" };
     println!(
-        "Studies: {studies}. Series {verb}: {fetched}; fetched before: {earlier}; not T1: {passed_over}; failed: {failed}."
+        "Studies: {studies}. Series {verb}: {fetched}; fetched before: {earlier}; \
+         not T1: {passed_over}; failed: {failed}."
     );
     outcome
         .with_context(|| format!("cannot pull from {}; the same command resumes where this one stopped", args.from))?;
