@@ -40,7 +40,7 @@ pub(super) fn judge(series: &Series, volume: &Stack, arrival: Arrival) -> Verdic
     let perhaps_paused = match planned {
         _ if volume.instances.len() == 1 => None,
         Some(planned) if (grid.dims[2] as f64) < ENOUGH_SLICES * planned as f64 => Some(Reason::new(
-            "partial_coverage",
+            "incomplete_coverage",
             format!("The series has {} of its {planned} slices. Send the rest.", grid.dims[2]),
         )),
         Some(_) => None,
@@ -95,7 +95,7 @@ fn thick(mm: f64) -> Reason {
         "The slices are too thick: voxels are {mm:.1} mm long, and the limit is {COARSEST_MM} mm. \
          Supply a 3D T1 series of about 1 mm."
     );
-    Reason::new("thick_slices", message)
+    Reason::new("slices_too_thick", message)
 }
 
 /// Says so if the slices span less than an ellipsoid with these axes does in their direction.
@@ -108,7 +108,7 @@ fn coverage(grid: &Grid, axes_mm: [f64; 3]) -> Option<Reason> {
             "The {} slices span {spanned_mm:.0} mm, which does not cover a brain. Send the whole series.",
             grid.dims[2]
         );
-        Reason::new("partial_coverage", message)
+        Reason::new("incomplete_coverage", message)
     })
 }
 

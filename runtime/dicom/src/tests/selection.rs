@@ -116,8 +116,8 @@ fn the_header_refuses_or_flags_what_the_models_are_not_made_for() {
         (&[(tags::PATIENT_AGE, "000Y")], "score age_zero"),
         (&[(tags::PATIENT_AGE, "012Y")], "score child"),
         (&[(tags::LOSSY_IMAGE_COMPRESSION, "01")], "score lossy_compression"),
-        (&[(tags::SPACING_BETWEEN_SLICES, "5")], "refuse thick_slices"),
-        (&[(tags::PIXEL_SPACING, "3\\3")], "refuse thick_slices"),
+        (&[(tags::SPACING_BETWEEN_SLICES, "5")], "refuse slices_too_thick"),
+        (&[(tags::PIXEL_SPACING, "3\\3")], "refuse slices_too_thick"),
         (&[(tags::SPACING_BETWEEN_SLICES, "5"), (tags::IMAGE_TYPE, "DERIVED\\PRIMARY\\MPR")], "skip not_t1"),
         (&[(tags::IMAGE_ORIENTATION_PATIENT, "0\\0\\0\\0\\0\\0")], "refuse unknown_orientation"),
         (&[(tags::BODY_PART_EXAMINED, "LSPINE")], "skip not_t1"),
@@ -156,5 +156,8 @@ fn rules_beat_the_built_in_choice() {
     assert_eq!(judge(r#"{"include": [{"SeriesDescription": "^our", "0028,0010": "^3$"}]}"#, &odd), "score");
     assert_eq!(judge(r#"{"include": [{"SeriesDescription": "^our", "Rows": "^4$"}]}"#, &odd), "skip not_t1");
     assert_eq!(judge(r#"{"include": [{"Modality": "MR"}], "exclude": [{"PatientID": "P1"}]}"#, &[]), "skip excluded");
-    assert_eq!(judge(r#"{"include": [{"Modality": "MR"}]}"#, &[(tags::PIXEL_SPACING, "3\\3")]), "refuse thick_slices");
+    assert_eq!(
+        judge(r#"{"include": [{"Modality": "MR"}]}"#, &[(tags::PIXEL_SPACING, "3\\3")]),
+        "refuse slices_too_thick"
+    );
 }

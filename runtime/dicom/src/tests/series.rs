@@ -60,8 +60,8 @@ fn a_slice_out_of_line_is_refused() {
 #[test]
 fn half_a_head_waits_and_late_slices_reopen_it() {
     let (half, whole) = (scans(&slices()[..40], Arrival::Over), scans(&slices(), Arrival::Open));
-    assert_eq!(outcome(&scans(&slices()[..40], Arrival::Open)), "wait partial_coverage");
-    assert_eq!(outcome(&half), "refuse partial_coverage");
+    assert_eq!(outcome(&scans(&slices()[..40], Arrival::Open)), "wait incomplete_coverage");
+    assert_eq!(outcome(&half), "refuse incomplete_coverage");
     assert!(half[0].lineage == whole[0].lineage && half[0].fingerprint != whole[0].fingerprint);
 }
 
@@ -72,7 +72,7 @@ fn a_volume_that_may_be_whole_waits_and_is_then_scored() {
         all_with(&[(tags::MANUFACTURER, "Philips")]).into_iter().map(stated).collect::<Vec<_>>()
     };
     for short in [&planned(100)[..], &slices()[..65]] {
-        assert_eq!(outcome(&scans(short, Arrival::Open)), "wait partial_coverage");
+        assert_eq!(outcome(&scans(short, Arrival::Open)), "wait incomplete_coverage");
         assert_eq!(outcome(&scans(short, Arrival::Over)), "score");
     }
     assert_eq!(outcome(&scans(&planned(65)[..65], Arrival::Open)), "score");
@@ -142,7 +142,7 @@ fn volumes_that_nothing_tells_apart_are_refused() {
 #[test]
 fn a_second_volume_that_is_still_arriving_waits_alone() {
     let all = [&slices()[..], &second(&[], |index| 81 + index)[..30]].concat();
-    assert_eq!(outcome(&scans(&all, Arrival::Open)), "score, wait partial_coverage");
+    assert_eq!(outcome(&scans(&all, Arrival::Open)), "score, wait incomplete_coverage");
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn every_set_has_its_stated_outcome_and_the_voxels_of_dcm2niix() {
         ("phantom_t1_ge_irspgr", "refused", BY_QUALITY_CONTROL),
         ("phantom_t1_siemens_xa30_jpegll_fragmented", "refused", BY_QUALITY_CONTROL),
         ("phantom_t1_siemens_xa30_j2k_fragmented", "refused", BY_QUALITY_CONTROL),
-        ("t1_2d_siemens_hfs", "refused", "thick_slices"),
+        ("t1_2d_siemens_hfs", "refused", "slices_too_thick"),
         ("non_t1_scout3d_siemens", "skipped", "not_t1"),
         ("non_t1_localizer_ge", "skipped", "not_t1"),
         ("non_t1_pd_t2_siemens", "skipped", "not_t1"),
