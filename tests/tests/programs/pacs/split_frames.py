@@ -25,7 +25,7 @@ def main() -> None:
     for index, frame in enumerate(frames):
         image = copy.deepcopy(whole)
         for macro in [*shared, *frame]:
-            if macro.VR == "SQ" and not macro.is_private:
+            if macro.VR == "SQ" and macro.value and not macro.is_private:
                 image.update({item.tag: item for item in macro.value[0] if item.VR != "SQ"})
         image.SOPInstanceUID = pydicom.uid.generate_uid()
         image.InstanceNumber = index + 1
