@@ -91,7 +91,15 @@ impl Daemon {
     }
 
     pub fn scans(&self, query: &Query) -> Result<Page> {
-        self.index.search(query, |summary| self.live(summary))
+        let (counts, totals) = (self.queue.counts(), self.index.totals());
+        let with_status = query.status.map_or(u64::MAX, |state| match state {
+            State::Queued | State::Running => (counts.waiting + counts.queued + counts.running.len()) as u64,
+            State::Done => totals[&Status::Done],
+            State::Refused => totals[&Status::Refused],
+            State::Skipped => totals[&Status::Skipped],
+            State::Failed => totals[&Status::Failed],
+        });
+        self.index.search(query, with_status, |summary| self.live(summary))
     }
 
     pub fn scan(&self, id: &str) -> Result<Option<Summary>> {

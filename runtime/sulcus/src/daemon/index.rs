@@ -201,8 +201,8 @@ impl Index {
         self.places.get(id)?.map_or(Ok(None), |place| self.summaries.get(place.key(id)))
     }
 
-    /// `live` brings a summary's status up to the moment.
-    pub fn search(&self, query: &Query, live: impl Fn(Summary) -> Summary) -> Result<Page> {
+    /// `unseen` is how many scans have the status that is sought. `live` brings a summary's status up to the moment.
+    pub fn search(&self, query: &Query, mut unseen: u64, live: impl Fn(Summary) -> Summary) -> Result<Page> {
         let text = query.text.trim().to_lowercase();
         // Most entries can be passed over without parsing, if the text would stand in their JSON as it is.
         let is_literal = text.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte) || byte == b' ');
@@ -210,12 +210,16 @@ impl Index {
         let status = status.map(|status| serde_json::to_string(&status)).transpose()?.unwrap_or_default();
         let mut page = Page { scans: Vec::new(), next: None };
         for entry in self.summaries.tree.range(..query.cursor.as_deref().unwrap_or("~")).rev() {
+            if unseen == 0 {
+                break;
+            }
             let (key, value) = entry?;
             let json = std::str::from_utf8(&value)?;
             if !json.contains(&status) || is_literal && !json.to_ascii_lowercase().contains(&text) {
                 continue;
             }
             let summary = live(serde_json::from_str(json)?);
+            unseen -= u64::from(query.status == Some(summary.status));
             if query.status.is_none_or(|status| status == summary.status) && summary.mentions(&text) {
                 if page.scans.len() == query.limit {
                     return Ok(page);
