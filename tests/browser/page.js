@@ -1,4 +1,4 @@
-// Uses the page as a person would, against a daemon that has scored the demo head and nothing else.
+// Uses the page as a person would, against a daemon that holds only the demo head, explained for `ad`.
 // Usage: node page.js DAEMON_FOLDER [SCREENSHOT_FOLDER]
 import assert from "node:assert/strict";
 import { copyFileSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
@@ -111,6 +111,15 @@ async function view() {
   await page.locator("#norms").getByText(`Amygdala left ${result.regions.amygdala_left.ml.toFixed(2)} ml`).waitFor();
 }
 
+async function seeExplanation() {
+  await page.locator(".explanation").getByText("Hippocampus left").waitFor();
+  await page.getByLabel("Overlay").selectOption("Explanation of ad");
+  await page.getByText("Blanking raises the score").waitFor();
+  const { peak_mm } = JSON.parse(readFileSync(join(folder, "results", id, "explain-ad.json"), "utf8"));
+  const shown = (await page.locator(".readout span").first().innerText()).match(/-?[\d.]+/g)?.map(Number);
+  assert.ok(shown?.every((mm, axis) => Math.abs(mm - peak_mm[axis]) <= 9), `the viewer goes to ${peak_mm}, not ${shown}`);
+}
+
 async function tryThresholds() {
   const tile = page.locator('[data-plugin="ad"]');
   const [below, above] = result.plugins.ad.labels;
@@ -135,7 +144,7 @@ async function takeAway() {
 }
 
 try {
-  for (const step of [signIn, dropFinishedMaps, chooseBadFiles, search, view, tryThresholds, takeAway]) {
+  for (const step of [signIn, dropFinishedMaps, chooseBadFiles, search, view, seeExplanation, tryThresholds, takeAway]) {
     console.log(step.name);
     await step();
     assert.deepEqual(faults, []);

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
-use sulcus_tests::{Daemon, exits, root};
+use sulcus_tests::{Daemon, exits, root, sulcus};
 
 /// A daemon's address and token, used through curl.
 struct Http {
@@ -66,7 +66,8 @@ fn the_page_works_in_chromium() {
     }
     let folder = tempfile::tempdir().unwrap();
     let mut daemon = Daemon::start(folder.path(), "", &["--demo"]);
-    daemon.wait_for_results(1);
+    let (result, _) = daemon.wait_for_results(1).remove(0);
+    exits(0, sulcus(folder.path()).arg("explain").arg(result).args(["--plugin", "ad"]));
     let mut node = Command::new("node");
     node.arg(root().join("tests/browser/page.js")).arg(folder.path()).args(std::env::var_os("SULCUS_SCREENSHOTS"));
     exits(0, &mut node);

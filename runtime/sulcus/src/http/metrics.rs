@@ -49,7 +49,7 @@ impl Metrics {
             self.flags.get_or_create(&vec![("flag", flag.code.clone())]).inc();
         }
         for (name, result) in &record.plugins {
-            let status = serde_json::json!(result)["status"].as_str().unwrap_or_default().into();
+            let status = serde_json::json!(result.status).as_str().unwrap_or_default().into();
             self.plugins.get_or_create(&vec![("plugin", name.clone()), ("status", status)]).inc();
         }
         for (stage, &seconds) in &record.seconds {

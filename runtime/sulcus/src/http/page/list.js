@@ -70,8 +70,8 @@ async function turn(to) {
 /** @param {Summary} scan */
 export const badge = ({ status }) => element("span", { className: `badge ${status}` }, words(status));
 
-/** Files are often all named alike, so their folder is kept too. @param {Summary} scan */
-export const shortName = ({ path }) => path.split("/").slice(-2).join("/");
+/** Files are often all named alike, so their folder is kept too, unless the daemon made it. @param {Summary} scan */
+export const shortName = ({ path }) => path.replace(/^.*\/uploads\/[\dT-]+\//, "").split("/").slice(-2).join("/");
 
 /** @param {Summary} scan */
 export function retryButton({ id, status }) {
