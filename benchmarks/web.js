@@ -3,7 +3,7 @@
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -72,8 +72,11 @@ async function time(what, work, prepare, runs = RUNS) {
 }
 
 if (!existsSync(join(folder, "results"))) await fill();
+const started = Date.now();
 const daemon = await serve();
 await daemon.untilResults(count);
+// A daemon begins by rewriting results.csv from the index that searches read.
+while (statSync(join(folder, "results/results.csv")).mtimeMs < started) await sleep(100);
 const { id } = JSON.parse(await daemon.get("/api/scans?limit=1")).scans[0];
 console.log(`${count} results, median of ${RUNS}`);
 const searches = ["", "?status=refused", "?status=failed", "?q=site-7/", "?q=nobody", "?q=müller"];
