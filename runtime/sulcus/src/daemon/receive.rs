@@ -29,8 +29,6 @@ pub struct Accepted {
 pub enum IntakeError {
     #[error("The disk is full. Send it again later.")]
     DiskFull,
-    #[error("{0}")]
-    Invalid(crate::record::Reason),
     #[error("It could not be stored: {0:#}")]
     Other(anyhow::Error),
 }

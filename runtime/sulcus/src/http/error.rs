@@ -49,7 +49,6 @@ impl From<IntakeError> for Failure {
     fn from(error: IntakeError) -> Self {
         match error {
             IntakeError::DiskFull => Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", error.to_string()),
-            IntakeError::Invalid(reason) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, reason.code, reason.message),
             IntakeError::Other(error) => error.into(),
         }
     }

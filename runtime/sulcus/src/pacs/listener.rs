@@ -69,7 +69,6 @@ impl Store for Sender {
 fn refusal(error: IntakeError) -> Refusal {
     match error {
         IntakeError::DiskFull => Refusal::OutOfResources,
-        IntakeError::Invalid(_) => Refusal::CannotUnderstand,
         IntakeError::Other(error) => Refusal::Failed(error.root_cause().to_string()),
     }
 }
