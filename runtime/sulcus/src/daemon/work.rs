@@ -124,7 +124,8 @@ impl Daemon {
         }
         match record.status {
             Status::Done => self.origins.remove(id)?,
-            _ => self.origins.put(id, &queued.origin)?,
+            _ if queued.job.id == *id => self.origins.put(id, &queued.origin)?,
+            _ => {}
         }
         self.dequeue(&queued.job.id)?;
         self.store.flush()
