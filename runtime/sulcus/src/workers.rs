@@ -131,7 +131,7 @@ impl Workers {
             })
         };
         let packages = plugins::catalog(&self.config, &self.chosen)?;
-        Ok(record.provenance.norms.as_ref() == Some(&self.norms) && packages.iter().all(|package| has(package)))
+        Ok(record.provenance.norms.as_ref() == Some(&self.norms) && packages.iter().all(has))
     }
 
     /// Tries a job once. `None` means that a stored result needs no scoring again.

@@ -60,7 +60,7 @@ impl Row {
             text(&flags.join(" ")),
         ];
         let plugins = record.plugins.iter().map(|(name, result)| {
-            let status = serde_json::to_value(&result.status).unwrap_or_default();
+            let status = serde_json::to_value(result.status).unwrap_or_default();
             let value = result.value().map(|value| value.to_string()).unwrap_or_default();
             (name.clone(), [value, optional(result.label.as_ref()), status.as_str().unwrap_or_default().into()])
         });
