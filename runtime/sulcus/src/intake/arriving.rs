@@ -32,7 +32,7 @@ fn ends_in_zeros(file: &Entry) -> bool {
 /// Whether more bytes or more files could mend the fault that a worker found.
 pub fn may_be_arriving(job: &Job, record: &Record) -> bool {
     let Some(code) = record.reason.as_ref().map(|reason| reason.code.as_str()) else { return false };
-    let lacks_brain = code == "incomplete_coverage";
+    let lacks_brain = code.ends_with("_coverage");
     matches!(code, "truncated" | "changed")
         || lacks_brain && job.task == Task::Series && job.source.files > 1
         || (lacks_brain || matches!(code, "corrupt" | "not_a_brain")) && job.files.iter().any(ends_in_zeros)
