@@ -41,8 +41,8 @@ and OpenNeuro ds002748 (CC0). Most of the latter have depression. The model is u
 {rows}
 
 ## Limits
-An example of a plugin. It has seen few scanners and few people over 75, and was never tested against disease. For \
-research use, not a medical device.
+An example of a plugin. Most regional volumes depend on the scan's resolution, so expect the error of a site held out. \
+It has seen few people over 75, and was never tested against disease. For research use, not a medical device.
 """
 
 
