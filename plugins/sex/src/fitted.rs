@@ -1,6 +1,6 @@
 // Written by scripts/remake-models.
-const INTERCEPT: f64 = -237.51737;
-const HEAD_SIZE_WEIGHT: f64 = 33.45127;
+const INTERCEPT: f64 = -241.31887;
+const HEAD_SIZE_WEIGHT: f64 = 34.01122;
 const REGION_WEIGHTS: &[(&str, f64)] = &[
 ];
 const MODEL_WEIGHTS: &[(&str, f64)] = &[

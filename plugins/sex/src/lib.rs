@@ -56,10 +56,10 @@ mod tests {
 
     #[test]
     fn only_a_confident_contradiction_is_a_mix_up() {
-        assert_eq!(flags(0.995, Some(Sex::Female), Some(40.0)), ["possible_mix_up"]);
-        assert_eq!(flags(0.005, Some(Sex::Male), Some(95.0)), ["possible_mix_up", "age_outside_data"]);
+        assert_eq!(flags(0.999, Some(Sex::Female), Some(40.0)), ["possible_mix_up"]);
+        assert_eq!(flags(0.001, Some(Sex::Male), Some(95.0)), ["possible_mix_up", "age_outside_data"]);
         assert!(flags(0.8, Some(Sex::Female), Some(40.0)).is_empty());
-        assert!(flags(0.995, Some(Sex::Male), Some(40.0)).is_empty());
-        assert_eq!(flags(0.995, None, None), ["no_age"]);
+        assert!(flags(0.999, Some(Sex::Male), Some(40.0)).is_empty());
+        assert_eq!(flags(0.999, None, None), ["no_age"]);
     }
 }

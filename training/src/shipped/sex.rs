@@ -15,7 +15,7 @@ use crate::metrics::{self, Case, Summary};
 use crate::report::THRESHOLD;
 
 /// A score this close to 0 or 1 may contradict the record.
-const CONFIDENT: f64 = 0.97;
+const CONFIDENT: f64 = 0.99;
 
 /// A weight for the logit of each of [`Models`]: head size, regions, voxels and network.
 type Mix = [f64; 4];
@@ -58,10 +58,10 @@ pub fn make(members: &[Member], work: &Path, plugin: &Path) -> Result<()> {
         let [ours, baseline] = [mix, CANDIDATES[0].1].map(|mix| summary(&by_site, mix, Some(site)));
         format!("| {site} | {} | {} | {} |\n", ours.scans, ours.balanced_accuracy, baseline.balanced_accuracy)
     };
-    let flagged = |swapped: bool| {
+    let flagged = |held_out: &[HeldOut], swapped: bool| {
         let contradicts =
             |case: &Case| if case.positive != swapped { 1.0 - case.score } else { case.score } >= CONFIDENT;
-        metrics::share(cases(&by_site, mix, None).iter().map(|case| (case.person, contradicts(case))))
+        metrics::share(cases(held_out, mix, None).iter().map(|case| (case.person, contradicts(case))))
     };
     let card = format!(
         include_str!("cards/sex.md"),
@@ -76,8 +76,9 @@ pub fn make(members: &[Member], work: &Path, plugin: &Path) -> Result<()> {
         candidates = CANDIDATES.iter().zip(&summaries).map(candidate_row).collect::<String>(),
         sites = sites.iter().map(site_row).collect::<String>(),
         confident = CONFIDENT,
-        false_alarms = flagged(false),
-        caught = flagged(true),
+        false_alarms = flagged(&by_person, false),
+        false_alarms_by_site = flagged(&by_site, false),
+        caught = flagged(&by_person, true),
     );
     write_card(plugin, &card)
 }

@@ -24,7 +24,7 @@ const EPOCHS: usize = 10;
 const HEAD_SIZE_RIDGE: f64 = 0.1;
 /// Penalties to choose among, by cross-validation inside the training set.
 const REGION_RIDGES: [f64; 5] = [300.0, 100.0, 30.0, 10.0, 3.0];
-const VOXEL_RIDGES: [f64; 4] = [0.3, 0.1, 0.03, 0.01];
+const VOXEL_RIDGES: [f64; 4] = [0.1, 0.03, 0.01, 0.003];
 
 pub struct Models {
     /// Head size alone; head size and regions; and the head-size part of the model of voxels.

@@ -18,9 +18,12 @@ pub struct Components {
     explained: Tensor,
 }
 
-/// From 3 mm to 6 mm, with overlap.
+/// From 3 mm maps to local contrast on a 6 mm grid, left and right together. Averaging lowers the noise, and
+/// the mean over 42 mm is taken away because scanners differ most in what varies slowly.
 fn smoothed(input: &Tensor) -> Tensor {
-    input.avg_pool3d([3; 3], [2; 3], [1; 3], false, true, None).flatten(2, -1)
+    let mean = |x: &Tensor, size: i64, stride| x.avg_pool3d([size; 3], [stride; 3], [size / 2; 3], false, true, None);
+    let local = mean(&mean(&(input + input.flip(4)), 3, 1), 3, 2);
+    (&local - mean(&local, 7, 1)).flatten(2, -1)
 }
 
 impl Components {
@@ -30,7 +33,11 @@ impl Components {
             batches.push(smoothed(&input));
             Ok(())
         })?;
-        let (maps, scans) = (Tensor::cat(&batches, 0).to_kind(Kind::Double), samples.len() as i64);
+        Self::of(&Tensor::cat(&batches, 0), log_tiv)
+    }
+
+    fn of(smoothed: &Tensor, log_tiv: &[f64]) -> Result<Self> {
+        let (maps, scans) = (smoothed.to_kind(Kind::Double), log_tiv.len() as i64);
         let head_size = Tensor::from_slice(log_tiv);
         let design = Tensor::stack(&[head_size.ones_like(), head_size], 1);
         let trend = design.pinverse(1e-12).matmul(&maps.flatten(1, -1));
@@ -62,5 +69,24 @@ impl Components {
             Tensor::zeros(Network::COMPACT.graph().input.shape(1), tch::kind::DOUBLE_CPU).set_requires_grad(true);
         smoothed(&probe).flatten(0, -1).dot(&self.directions.mv(&weights)).backward();
         (head_size, Model::linear(&Network::COMPACT.graph(), &probe.grad()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::network::Mode;
+
+    #[test]
+    fn the_unfolded_model_gives_the_logits_of_the_fitted_one() {
+        let input = Tensor::rand(Network::COMPACT.graph().input.shape(5), tch::kind::FLOAT_CPU);
+        let log_tiv = [7.1, 7.3, 7.2, 7.4, 7.25];
+        let components = Components::of(&smoothed(&input), &log_tiv).unwrap();
+        let fitted = Logistic { intercept: -14.0, weights: vec![2.0, 1.0, -0.5, 0.3] };
+        let (head_size, network) = components.unfold(&fitted);
+        let from_maps = Vec::<f64>::try_from(network.logits(&input, Mode::Score)).unwrap();
+        for (n, features) in components.features.iter().enumerate() {
+            assert!((head_size.logit(&[log_tiv[n]]) + from_maps[n] - fitted.logit(features)).abs() < 1e-3);
+        }
     }
 }
