@@ -17,6 +17,8 @@ use crate::train::{Recipe, Trainer};
 use crate::{occlusion, plugin};
 
 pub const BATCH: u16 = 24;
+/// A small cohort needs more steps than ten epochs of the paper's batches give.
+pub const COMPACT_BATCH: u16 = 8;
 pub const RATE: f64 = 0.01;
 /// The paper's rate when the full network is transferred.
 const TRANSFER_RATE: f64 = 0.0003;
@@ -61,9 +63,9 @@ pub struct Args {
     /// Passes over the training set. The one with the lowest validation loss is kept
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u16).range(1..))]
     epochs: u16,
-    /// Scans in each step
-    #[arg(long, value_name = "N", default_value_t = BATCH, value_parser = value_parser!(u16).range(1..))]
-    batch: u16,
+    /// Scans in each step [default: 24; 8 for the compact network]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    batch: Option<u16>,
     /// Scans in memory at once [default: the batch; for the full network, 8 on CUDA and 2 on the CPU]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     pass: Option<u16>,
@@ -170,8 +172,9 @@ impl Args {
         let full = network.kind == Kind::InceptionResnetV2;
         let rate = self.rate.unwrap_or(if full && source.is_some() { TRANSFER_RATE } else { RATE });
         ensure!(rate > 0.0 && rate.is_finite(), "--rate must be above 0");
-        let pass = self.pass.unwrap_or(if full { default_full_pass(device) } else { self.batch });
-        Ok(Recipe { network, rate, batch: self.batch.into(), pass: pass.into(), seed: self.seed })
+        let batch = self.batch.unwrap_or(if full { BATCH } else { COMPACT_BATCH });
+        let pass = self.pass.unwrap_or(if full { default_full_pass(device) } else { batch });
+        Ok(Recipe { network, rate, batch: batch.into(), pass: pass.into(), seed: self.seed })
     }
 
     fn group_column<'a>(&'a self, table: &Table) -> Option<&'a str> {

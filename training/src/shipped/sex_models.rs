@@ -12,14 +12,15 @@ use super::voxelwise::Components;
 use super::{FOLDS, Member};
 use crate::data::folds::{self, Fold};
 use crate::data::{Label, Loader, Sample};
-use crate::fit::RATE;
+use crate::fit::{COMPACT_BATCH, RATE};
 use crate::metrics;
 use crate::network::{Model, Network};
 use crate::run::Run;
 use crate::train::{self, Recipe, Trainer};
 
 pub const SEED: u64 = 0;
-const RECIPE: Recipe = Recipe { network: Network::COMPACT, rate: RATE, batch: 8, pass: 8, seed: SEED };
+const BATCH: usize = COMPACT_BATCH as usize;
+const RECIPE: Recipe = Recipe { network: Network::COMPACT, rate: RATE, batch: BATCH, pass: BATCH, seed: SEED };
 const EPOCHS: usize = 10;
 const HEAD_SIZE_RIDGE: f64 = 0.1;
 /// Penalties to choose among, by cross-validation inside the training set.
