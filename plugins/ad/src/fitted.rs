@@ -6,8 +6,8 @@ const WEIGHTS: &[(&str, f64)] = &[
 ];
 const SLOPE: f64 = 1.14247;
 const SCALES: [[[Scale; 2]; 2]; 2] = [
-    [[Scale { cut: 0.99406, sd: 0.76769 }, Scale { cut: 0.93255, sd: 0.75455 }], [Scale { cut: 0.98562, sd: 0.76108 }, Scale { cut: 0.93211, sd: 0.75187 }]],
-    [[Scale { cut: 1.06326, sd: 0.76604 }, Scale { cut: 0.99424, sd: 0.75287 }], [Scale { cut: 1.07298, sd: 0.76097 }, Scale { cut: 0.98948, sd: 0.74588 }]],
+    [[Scale { cut: 0.81627, sd: 0.75594 }, Scale { cut: 1.64613, sd: 0.92940 }], [Scale { cut: 0.80759, sd: 0.75028 }, Scale { cut: 1.66009, sd: 0.93285 }]],
+    [[Scale { cut: 1.03327, sd: 0.80924 }, Scale { cut: 0.97129, sd: 0.79822 }], [Scale { cut: 1.04274, sd: 0.80636 }, Scale { cut: 0.95683, sd: 0.78707 }]],
 ];
 const BLEND_YEARS: [f64; 2] = [50.0, 65.0];
 const COVERED_YEARS: [f64; 2] = [60.0, 82.0];
