@@ -8,8 +8,8 @@ use super::{Isa, Size, Window, count, position};
 /// Allows tiles of 4 x 4 x 4, whose error is about 1e-5 of a typical output.
 const MAX_ERROR_GROWTH: f32 = 30.0;
 
-/// What a model's transformed weights may add to its memory. Past this they save little time.
-const MAX_EXTRA_BYTES: usize = 112 << 20;
+/// What the transformed weights of a region may add to its memory. Past this they save little time.
+const MAX_EXTRA_BYTES: usize = 96 << 20;
 /// The cost of reading a byte of weights from main memory once a run, and from the last cache once a block.
 const MEMORY_CYCLES_PER_BYTE: f64 = 0.25;
 const CACHE_CYCLES_PER_BYTE: f64 = 0.03;
@@ -77,7 +77,7 @@ impl Scheme {
         tilings.flat_map(|rules| isa.kernels().map(move |kernel| Scheme { problem, isa, kernel, rules })).collect()
     }
 
-    /// The fastest schemes for a model's convolutions that fit in `spare_bytes`. Weights are charged a price by the
+    /// The fastest schemes for a region's convolutions that fit in `spare_bytes`. Weights are charged a price by the
     /// byte, which rises until they do.
     pub fn fastest(problems: &[Problem], isa: Isa, spare_bytes: usize) -> Vec<Scheme> {
         let costed = |&problem| {
@@ -125,8 +125,8 @@ impl Scheme {
         let Kernel { step_cycles, call_cycles, group, .. } = self.kernel;
         let multiply = self.panels() * (products * self.depth() * step_cycles + points * call_cycles);
         let (packed, sums) = (products * self.group_floats(), points * group * self.sum_pitch());
-        let transform =
-            if self.rules.is_some() { 12 * packed + 8 * sums } else { 3 * packed + 3 * sums } / self.isa.lanes();
+        let [cycles_in, cycles_out] = if self.rules.is_some() { [12, 8] } else { [3, 3] };
+        let transform = (cycles_in * packed + cycles_out * sums) / self.isa.lanes();
         let weight_bytes = (self.panels() * self.panel_floats() * size_of::<f32>()) as f64;
         let blocks = self.groups().div_ceil(2 * self.cached_groups()) as f64;
         self.groups() as f64 * (multiply + transform) as f64 + weight_bytes * blocks * CACHE_CYCLES_PER_BYTE
