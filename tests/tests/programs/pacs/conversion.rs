@@ -86,10 +86,17 @@ fn every_set_has_its_stated_outcome_and_the_voxels_of_dcm2niix() {
     assert!((biased / corrected - 1.0).abs() < 0.05, "{biased} and {corrected} ml");
 
     for (folder, (set, ..)) in folders.iter().zip(sets).take(11) {
-        // dcm2niix reads no frame that spans several fragments.
-        let fragmented =
-            set.ends_with("fragmented").then(|| transcode("gdcmconv --raw", &files(folder), &work.path().join(set)));
-        assert_same(&convert(folder), &dcm2niix(fragmented.as_ref().unwrap_or(folder)), set);
+        if !set.ends_with("fragmented") {
+            assert_same(&convert(folder), &dcm2niix(folder), set);
+            continue;
+        }
+        // dcm2niix reads no frame that spans several fragments. It also takes the step from the first two slices,
+        // whose rounding here leaves the last 0.01 mm from its stated position, so that comes from the header.
+        let (ours, all) = (convert(folder), files(folder));
+        let mut theirs = dcm2niix(&transcode("gdcmconv --raw", &all, &work.path().join(set)));
+        let last = attribute(&all[all.len() - 1], "ImagePositionPatient").remove(0);
+        theirs[0].grid.to_world.offset.x = -last.split('\\').next().unwrap().parse::<f64>().unwrap();
+        assert_same(&ours, &theirs, set);
     }
 }
 
