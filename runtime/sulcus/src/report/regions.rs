@@ -45,7 +45,8 @@ pub fn all(record: &Record) -> Markup {
                 p.note {
                     "Grey matter in each region, or CSF in a ventricle. A z-score counts standard deviations from "
                     "healthy people of the same head size, age and sex. Those of 2 or more either way are marked; "
-                    "about one in twenty is marked by chance alone."
+                    "about one in twenty is marked by chance alone. Hippocampus, amygdala and entorhinal cortex are "
+                    "checked across scanners; the others can vary with a scan's resolution."
                 }
                 .halves { @for half in rows.chunks(rows.len().div_ceil(2)) { (table(half, false)) } }
             }

@@ -7,7 +7,7 @@ use super::{number, percent};
 use crate::record::Record;
 
 /// Flags that the head of the report has already made plain.
-const SAID_ABOVE: [&str; 2] = ["no_age", "no_sex"];
+const SAID_ABOVE: [&str; 3] = ["no_age", "no_sex", "age_unknown"];
 
 pub fn section(record: &Record) -> Markup {
     html! {
