@@ -14,6 +14,8 @@ use crate::data::{Sample, maps};
 use crate::metrics::{self, Case, Summary};
 use crate::report::THRESHOLD;
 
+/// Balanced accuracy moves by a few hundredths from one random split to the next.
+const REPEATS: u64 = 4;
 /// A score this close to 0 or 1 may contradict the record.
 const CONFIDENT: f64 = 0.99;
 
@@ -37,7 +39,8 @@ pub fn make(members: &[Member], work: &Path, plugin: &Path) -> Result<()> {
     let study = Study::new(members, work)?;
     let samples: Vec<_> = members.iter().map(|member| &member.sample).collect();
     let sites: BTreeSet<_> = samples.iter().filter_map(|sample| sample.site.as_deref()).collect();
-    let by_person = cross_validate(&study, "By person", &folds::by_person(&samples, FOLDS, SEED)?)?;
+    let repeat = |n| cross_validate(&study, "By person", &folds::by_person(&samples, FOLDS, SEED + n)?);
+    let by_person = (0..REPEATS).map(repeat).collect::<Result<Vec<_>>>()?.concat();
     let by_site = cross_validate(&study, "By site", &folds::by_group(&samples, sites.len(), 0, SEED)?)?;
 
     let summaries = CANDIDATES.map(|(_, mix)| [&by_person, &by_site].map(|set| summary(set, mix, None)));
@@ -68,7 +71,8 @@ pub fn make(members: &[Member], work: &Path, plugin: &Path) -> Result<()> {
         winner = name.to_lowercase(),
         scans = samples.len(),
         people = summaries[0][0].people,
-        males = summaries[0][0].positives,
+        males = summaries[0][1].positives,
+        repeats = REPEATS,
         youngest = ages[0],
         oldest = ages[1],
         regions = study.regions.len(),

@@ -19,6 +19,9 @@ const ADULT_YEARS: [f64; 2] = [18.0, 100.0];
 const REFERENCE_TIV_ML: f64 = 1450.0;
 /// Loss is steady until about this age, and then gathers pace.
 const KNEE_YEARS: f64 = 50.0;
+/// From here, or from the oldest person if sooner, loss goes on at a steady rate. Few people are older,
+/// and a curve that kept steepening would make the atrophy of disease look normal at 90.
+const STRAIGHT_YEARS: f64 = 72.0;
 /// Keeps the logarithm of an empty region finite.
 const MIN_ML: f64 = 0.01;
 
@@ -85,7 +88,7 @@ const TERMS: usize = 5;
 /// A constant, head size, sex, age, and age past the knee squared. What is unknown is 0.
 fn terms(person: &Person, oldest_years: f64) -> [f64; TERMS] {
     let decades = person.age_years.map_or(0.0, decades);
-    let (late, limit) = (decades.max(0.0), self::decades(oldest_years).max(0.0));
+    let (late, limit) = (decades.max(0.0), self::decades(oldest_years.min(STRAIGHT_YEARS)).max(0.0));
     let bend = if late <= limit { late * late } else { limit * (2.0 * late - limit) };
     let sex = person.sex.map_or(0.0, |sex| if sex == Sex::Male { 0.5 } else { -0.5 });
     [1.0, (person.tiv_ml / REFERENCE_TIV_ML).ln(), sex, decades, bend]
