@@ -47,8 +47,8 @@ pub fn scaffold(icbm: &Icbm, spm_priors: [Image; 2]) -> Assets {
     // The head reaches below ICBM's last slice, which is repeated there so that the neck has no false edge.
     let head = at_resolution(&without_haze(&icbm.head), 0.0, 0.87);
     let head_grid = box_grid([-99.0, -135.0, -105.0], [99.0, 108.0, 111.0], 3.0);
-    let (sampler, locate) = (head.sampler(), warp.locate(&head_grid, &head.grid));
-    assets.head = Volume::from_fn(head_grid, |voxel| sampler.clamped(locate(voxel)));
+    let (sampler, locator) = (head.sampler(), warp.locator(&head_grid, &head.grid));
+    assets.head = Volume::from_fn(head_grid, |voxel| sampler.clamped(locator.of(voxel)));
     assets.cavity = warp.pull(&icbm.mask.blurred([1.0; 3]), brain_grid(2.0));
     // Labels grow to catch what a smooth warp leaves beside them. The medial temporal structures keep their
     // size, because what borders them, such as the choroid plexus, is not theirs.
@@ -108,6 +108,6 @@ fn identity() -> Affine<Space, Scanner> {
 }
 
 fn nearest(labels: &Volume, warp: &Warp, grid: Grid<Space>) -> Image {
-    let (sampler, locate) = (labels.sampler(), warp.locate(&grid, &labels.grid));
-    Volume::from_fn(grid, |voxel| sampler.nearest(locate(voxel)))
+    let (sampler, locator) = (labels.sampler(), warp.locator(&grid, &labels.grid));
+    Volume::from_fn(grid, |voxel| sampler.nearest(locator.of(voxel)))
 }

@@ -59,10 +59,10 @@ fn coverage(
     /// An affine fit places the brain's edge no better than this.
     const SLACK_VOXELS: f32 = 1.5;
     let (priors, grid) = (&template.lattice_priors, lattice());
-    let locate = warp.locate(&grid, view);
+    let locator = warp.locator(&grid, view);
     let within =
         |(place, count): (f32, usize)| (-0.5 - SLACK_VOXELS..count as f32 - 0.5 + SLACK_VOXELS).contains(&place);
-    let outside = Volume::from_fn(grid, |voxel| f32::from(!locate(voxel).into_iter().zip(view.dims).all(within)));
+    let outside = Volume::from_fn(grid, |voxel| f32::from(!locator.of(voxel).into_iter().zip(view.dims).all(within)));
     let in_brain = |image: &Image| select(&image.data, &priors.data, |prior| prior.brain() > 0.6);
     quality.check(&quality::OUTSIDE, percent(&in_brain(&outside), |outside| outside > 0.0))?;
 

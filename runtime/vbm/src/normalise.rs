@@ -60,7 +60,7 @@ pub struct Normalised {
 impl Normalised {
     pub fn new(tissues: &Tissues, warp: &Warp, levels: Levels, template: &Template) -> Self {
         let grid = spm_grid();
-        let (sampler, locate) = (tissues.sampler(), warp.locate(&grid, &tissues.grid));
+        let (sampler, locator) = (tissues.sampler(), warp.locator(&grid, &tissues.grid));
         let coarse = warp.jacobian();
         let (expansion, to_lattice) = (coarse.sampler(), grid.to_world.then(&lattice().to_world.inverse()).fast());
 
@@ -70,7 +70,7 @@ impl Normalised {
         (a, b, c, d, e, f).into_par_iter().enumerate().for_each(|(row, (wc1, wc2, wc3, mwc1, t1, jacobian))| {
             for i in template.spm_spans[row].clone() {
                 let voxel = [i, row % ny, row / ny];
-                let [grey, white, csf, tone] = sampler.unpacked(locate(voxel), unpack);
+                let [grey, white, csf, tone] = sampler.unpacked(locator.of(voxel), unpack);
                 jacobian[i] = expansion.clamped(to_lattice.of_voxel(voxel));
                 (wc1[i], wc2[i], wc3[i], mwc1[i]) = (grey, white, csf, grey * jacobian[i]);
                 t1[i] = levels.brightness(tone) * (grey + white + csf).min(1.0);

@@ -46,12 +46,12 @@ macro_rules! limits {
 
 // The measure, its flag and refusal limits, and what is said. docs/method.md sets them beside the cohort's range.
 limits! {
-    THICKNESS: "largest_voxel_mm", 2.05, 2.55, "thick_slices", "The voxels are too coarse", "Supply a 3D scan with voxels of 2 mm or less.";
-    EXTENT: "shortest_side_mm", 90.0, 89.9, "partial_coverage", "The image is too small to hold a brain", SUPPLY_WHOLE;
+    THICKNESS: "largest_voxel_mm", 2.05, 2.55, "slices_too_thick", "The voxels are too coarse", "Supply a 3D scan with voxels of 2 mm or less.";
+    EXTENT: "shortest_side_mm", 90.0, 89.9, "incomplete_coverage", "The image is too small to hold a brain", SUPPLY_WHOLE;
     LIKENESS: "head_likeness", 0.52, 0.35, "not_a_brain", "The image does not look like a whole T1-weighted head, and may be a phantom, part of a head or another contrast", SUPPLY_T1;
     INVERSION: "likeness_gain_if_inverted", 0.09, 0.1, "not_t1", "The contrast is the reverse of T1", SUPPLY_T1;
-    OUTSIDE: "outside_view_percent", 1.0, 4.0, "partial_coverage", "Part of the brain lies outside the image", SUPPLY_WHOLE;
-    BLANK: "blank_percent", 1.5, 3.5, "partial_coverage", "Part of the brain is blank", SUPPLY_WHOLE;
+    OUTSIDE: "outside_view_percent", 1.0, 4.0, "incomplete_coverage", "Part of the brain lies outside the image", SUPPLY_WHOLE;
+    BLANK: "blank_percent", 1.5, 3.5, "incomplete_coverage", "Part of the brain is blank", SUPPLY_WHOLE;
     CONTRAST: "grey_white_contrast", 0.09, 0.06, "not_t1", "White matter is not clearly brighter than grey, as it is in T1 and is not in T2, FLAIR, CT or an infant", SUPPLY_T1;
     FLUID: "csf_grey_contrast", 0.3, 0.15, "not_t1", "The ventricles are not dark, as they are in T1", SUPPLY_T1;
     FIT: "template_fit", 0.86, 0.78, "poor_registration", "The tissues do not match a brain's", LOOK;

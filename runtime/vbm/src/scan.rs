@@ -1,16 +1,21 @@
 //! Brings any scan to the size and sharpness that the other steps expect.
 
 use nalgebra::{Matrix3, Vector3};
+use rayon::prelude::*;
 use sulcus_volume::{Affine, Grid, Point, Scanner, Template, Volume};
 
 /// Voxels are averaged in blocks as long as the blocks stay under this.
 const WORKING_VOXEL_MM: f64 = 1.3;
 
-/// The scan with its axes in RAS order, voxels of about 1 mm or more, and nothing negative.
+/// The scan with its axes in RAS order, voxels of about 1 mm or more, and values from 0 to about 1.
 pub fn standardised(scan: Volume) -> Volume {
     let factors = factors(&scan.grid, WORKING_VOXEL_MM);
     let mut scan = if factors == [1; 3] { scan } else { { scan }.shrunk(factors) }.into_ras();
-    scan.data.iter_mut().for_each(|value| *value = if *value > 0.0 && value.is_finite() { *value } else { 0.0 });
+    let usable = |value: f32| if value > 0.0 && value.is_finite() { value } else { 0.0 };
+    // A power of two, which changes no digit, and keeps the squares of any scanner's values within range.
+    let brightest = scan.data.par_iter().with_min_len(1 << 16).map(|&value| usable(value)).reduce(|| 0.0, f32::max);
+    let scale = (-brightest.max(1e-30).log2().round().min(120.0)).exp2();
+    scan.data.par_iter_mut().with_min_len(1 << 16).for_each(|value| *value = usable(*value) * scale);
     scan
 }
 

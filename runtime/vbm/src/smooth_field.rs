@@ -3,7 +3,7 @@
 
 use std::f64::consts::PI;
 
-use nalgebra::{DMatrix, DMatrixView, DVector};
+use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 use sulcus_volume::{Grid, Template, Volume};
 
@@ -66,22 +66,21 @@ impl<const N: usize> SmoothField<N> {
         let [(_, x_rows), (y_columns, _), (z_columns, _)] = &self.cosines;
         self.variables = lbfgs::minimise(self.variables.clone(), evaluations, |variables| {
             let mut planes = self.planes(variables);
-            let plane_length = planes.nrows();
-            let costs: Vec<f64> = (planes.as_mut_slice().par_chunks_mut(plane_length).enumerate())
+            let plane_length = planes.len() / self.grid.dims[2];
+            let costs: Vec<f64> = (planes.par_chunks_mut(plane_length).enumerate())
                 .map(|(k, plane)| {
                     let mut slice = self.slice(plane);
-                    let cost = slice_cost(k, slice.as_mut_slice());
-                    let along_x = x_rows * slice;
-                    for (component, out) in plane.chunks_mut(plane_length / N).enumerate() {
-                        let waves = along_x.columns(component * self.grid.dims[1], self.grid.dims[1]) * y_columns;
-                        out.copy_from_slice(waves.as_slice());
+                    let cost = slice_cost(k, &mut slice);
+                    let along_x = product(x_rows.as_slice(), &slice, self.grid.dims[0]);
+                    for (out, along_x) in plane.chunks_mut(plane_length / N).zip(along_x.chunks(along_x.len() / N)) {
+                        out.copy_from_slice(&product(along_x, y_columns.as_slice(), self.grid.dims[1]));
                     }
                     cost
                 })
                 .collect();
             let pull = self.penalty.component_mul(variables);
             let cost = costs.iter().sum::<f64>() + f64::from(pull.dot(variables)) / 2.0;
-            let gradient = DVector::from_vec((planes * z_columns).data.into());
+            let gradient = DVector::from_vec(product(&planes, z_columns.as_slice(), self.grid.dims[2]));
             (cost, gradient.component_mul(&self.scale) + pull)
         });
     }
@@ -91,29 +90,55 @@ impl<const N: usize> SmoothField<N> {
         let planes = self.planes(&self.variables);
         let area = self.grid.dims[0] * self.grid.dims[1];
         let mut values = Volume::filled(self.grid, [0.0; N]);
-        values.data.par_chunks_mut(area).zip(planes.as_slice().par_chunks(planes.nrows())).for_each(|(out, plane)| {
-            let slice = self.slice(plane);
-            for (index, out) in out.iter_mut().enumerate() {
-                *out = std::array::from_fn(|component| slice[component * area + index]);
-            }
-        });
+        values.data.par_chunks_mut(area).zip(planes.par_chunks(planes.len() / self.grid.dims[2])).for_each(
+            |(out, plane)| {
+                let slice = self.slice(plane);
+                for (index, out) in out.iter_mut().enumerate() {
+                    *out = std::array::from_fn(|component| slice[component * area + index]);
+                }
+            },
+        );
         values
     }
 
-    /// Column `k` holds slice `k`'s coefficients in x and y.
-    fn planes(&self, variables: &DVector<f32>) -> DMatrix<f32> {
+    /// Each slice's coefficients in x and y, one slice after another.
+    fn planes(&self, variables: &DVector<f32>) -> Vec<f32> {
         let z_rows = &self.cosines[2].1;
-        let coefficients = variables.component_mul(&self.scale);
-        DMatrixView::from_slice(coefficients.as_slice(), coefficients.len() / z_rows.nrows(), z_rows.nrows()) * z_rows
+        product(variables.component_mul(&self.scale).as_slice(), z_rows.as_slice(), z_rows.nrows())
     }
 
-    fn slice(&self, plane: &[f32]) -> DMatrix<f32> {
+    fn slice(&self, plane: &[f32]) -> Vec<f32> {
         let [(x_columns, _), (_, y_rows), _] = &self.cosines;
-        let ((ky, ny), kx) = (y_rows.shape(), x_columns.ncols());
-        let mut along_y = DMatrix::zeros(kx, ny * N);
-        for (component, waves) in plane.chunks(kx * ky).enumerate() {
-            along_y.columns_mut(component * ny, ny).gemm(1.0, &DMatrixView::from_slice(waves, kx, ky), y_rows, 0.0);
-        }
-        x_columns * along_y
+        let along_y: Vec<_> =
+            plane.chunks(plane.len() / N).map(|waves| product(waves, y_rows.as_slice(), y_rows.nrows())).collect();
+        product(x_columns.as_slice(), &along_y.concat(), x_columns.ncols())
     }
+}
+
+/// `left` times `right`, all stored by columns; `left` has `inner` columns. nalgebra would leave its vector
+/// kernels for a plain loop whenever a side is under six, as the bias field's are.
+fn product(left: &[f32], right: &[f32], inner: usize) -> Vec<f32> {
+    let (rows, columns) = (left.len() / inner, right.len() / inner);
+    let mut out = vec![0.0; rows * columns];
+    let (a, b, c) = (left.as_ptr(), right.as_ptr(), out.as_mut_ptr());
+    // SAFETY: by the lines above, each slice holds at least the matrix that its sizes and strides describe.
+    unsafe {
+        matrixmultiply::sgemm(
+            rows,
+            inner,
+            columns,
+            1.0,
+            a,
+            1,
+            rows as isize,
+            b,
+            1,
+            inner as isize,
+            0.0,
+            c,
+            1,
+            rows as isize,
+        )
+    };
+    out
 }

@@ -2,8 +2,8 @@
 
 /// The least-squares line from one list of values to another.
 pub struct Line {
-    pub gain: f32,
-    pub offset: f32,
+    means: (f64, f64),
+    spread_ratio: f64,
     /// Pearson's; 0 where either list is constant.
     pub correlation: f64,
 }
@@ -17,8 +17,14 @@ impl Line {
             })
             .map(|sum| sum / from.len().max(1) as f64);
         let (variance_x, variance_y) = ((xx - x * x).max(1e-12), (yy - y * y).max(1e-12));
-        let gain = (xy - x * y) / variance_x;
-        Self { gain: gain as f32, offset: (y - gain * x) as f32, correlation: gain * (variance_x / variance_y).sqrt() }
+        let correlation = (xy - x * y) / (variance_x * variance_y).sqrt();
+        Self { means: (x, y), spread_ratio: (variance_y / variance_x).sqrt(), correlation }
+    }
+
+    /// The line's gain and offset, as they would be if the correlation were no less than this.
+    pub fn at_least(&self, correlation: f64) -> (f32, f32) {
+        let gain = self.correlation.max(correlation) * self.spread_ratio;
+        (gain as f32, (self.means.1 - gain * self.means.0) as f32)
     }
 }
 

@@ -15,3 +15,6 @@ mod volume;
 pub use geometry::{Affine, Grid, Point, Scanner, Template, Voxel, spm_grid};
 pub use sample::{Blend, FastAffine, Sampler};
 pub use volume::{MAX_VOXELS, Volume};
+
+#[cfg(test)]
+mod tests;

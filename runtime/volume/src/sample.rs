@@ -61,18 +61,21 @@ pub struct Sampler<'a, T> {
 }
 
 impl<T: Copy> Sampler<'_, T> {
+    /// A coordinate, brought inside the volume, as the index before it and the fraction past that.
+    #[inline(always)]
+    fn split(&self, coordinate: f32, axis: usize) -> (i32, f32) {
+        // Comparisons rather than `clamp`, so that NaN becomes 0.
+        let low = if coordinate > 0.0 { coordinate } else { 0.0 };
+        let inside = if low < self.limits[axis] { low } else { self.limits[axis] };
+        // SAFETY: `inside` is between 0 and a dimension, which fits an i32.
+        let whole: i32 = unsafe { inside.to_int_unchecked() };
+        (whole, inside - whole as f32)
+    }
+
     /// The eight voxels around a position, and the position's place among them.
     #[inline(always)]
-    fn cell(&self, position: [f32; 3]) -> ([T; 8], [f32; 3]) {
-        let split = |axis: usize| {
-            // Comparisons rather than `clamp`, so that NaN becomes 0.
-            let low = if position[axis] > 0.0 { position[axis] } else { 0.0 };
-            let inside = if low < self.limits[axis] { low } else { self.limits[axis] };
-            // SAFETY: `inside` is between 0 and a dimension, which fits an i32.
-            let whole: i32 = unsafe { inside.to_int_unchecked() };
-            (whole, inside - whole as f32)
-        };
-        let ((i, fx), (j, fy), (k, fz)) = (split(0), split(1), split(2));
+    fn cell(&self, [x, y, z]: [f32; 3]) -> ([T; 8], [f32; 3]) {
+        let ((i, fx), (j, fy), (k, fz)) = (self.split(x, 0), self.split(y, 1), self.split(z, 2));
         let [row, slice] = self.strides;
         let first = i + j * row + k * slice;
         // SAFETY: each index is at most its dimension less 2, and `Volume::sampler` checked the length.
@@ -93,8 +96,11 @@ impl<T: Copy> Sampler<'_, T> {
     /// The value of the voxel nearest to a position.
     #[inline(always)]
     pub fn nearest(&self, position: [f32; 3]) -> T {
-        let (corners, [fx, fy, fz]) = self.cell(position);
-        corners[usize::from(fx > 0.5) + 2 * usize::from(fy > 0.5) + 4 * usize::from(fz > 0.5)]
+        let [i, j, k] = [0, 1, 2].map(|axis| {
+            let (whole, fraction) = self.split(position[axis], axis);
+            whole + i32::from(fraction > 0.5)
+        });
+        self.data[(i + j * self.strides[0] + k * self.strides[1]) as usize]
     }
 
     /// Whether a position lies in one of the voxels.

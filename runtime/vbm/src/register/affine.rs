@@ -1,6 +1,6 @@
 //! Affine registration by Gauss-Newton steps on the correlation between a scan and a target.
 
-use nalgebra::{Matrix3, Matrix3x4, Rotation3, SMatrix, SVector, Vector3};
+use nalgebra::{DMatrix, Matrix3, Matrix3x4, Rotation3, SMatrix, SVector, Vector3};
 use sulcus_volume::{Affine, Scanner, Template, Volume};
 
 use crate::statistics::Line;
@@ -11,7 +11,7 @@ const CENTRE_MM: [f32; 3] = [0.0, -18.0, 10.0];
 const STEP_GAIN: f64 = 1.6;
 
 /// A fit that leaves these sizes, relative to the template, has lost the head.
-const HEAD_SCALES: std::ops::Range<f64> = 0.6..1.25;
+const HEAD_SCALES: std::ops::Range<f64> = 0.6..1.12;
 
 /// What a fit may change.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +30,13 @@ pub struct Fit {
     /// The line that turns the scan's values into the target's.
     pub gain: f32,
     pub offset: f32,
+}
+
+impl Fit {
+    /// The one that matches best.
+    pub fn best(fits: impl IntoIterator<Item = Self>) -> Self {
+        fits.into_iter().max_by(|a, b| a.correlation.total_cmp(&b.correlation)).expect("a fit was tried")
+    }
 }
 
 /// Points of the template, with the values that a scan should have there.
@@ -78,35 +85,32 @@ impl Landmarks {
                 break;
             }
             let line = Line::through(&seen, &wanted);
+            // A poor match has a gain near zero, which would make the step enormous.
+            let (gain, offset) = line.at_least(0.4);
             if line.correlation > best.correlation {
                 let affine = centre.inverse().then(&centred);
-                best = Fit { affine, correlation: line.correlation, gain: line.gain, offset: line.offset };
+                best = Fit { affine, correlation: line.correlation, gain, offset };
             }
 
-            let to_template = to_scan.linear.transpose().cast::<f32>() * line.gain.abs();
-            let mut hessian = SMatrix::<f32, 12, 12>::zeros();
-            let mut gradient = SVector::<f32, 12>::zeros();
+            let to_template = to_scan.linear.transpose().cast::<f32>() * gain;
+            let mut rows = Vec::with_capacity(13 * samples.len());
             for (index, &([x, y, z], slope)) in samples.iter().enumerate() {
                 let slope = to_template * Vector3::from(slope);
-                let row = SVector::<f32, 12>::from_fn(|i, _| slope[i % 3] * [x, y, z, 1.0][i / 3]);
-                accumulate(&mut hessian, &row);
-                gradient += row * (line.gain.abs() * seen[index] + line.offset - wanted[index]);
+                let miss = gain * seen[index] + offset - wanted[index];
+                rows.extend_from_slice([x, y, z, 1.0].map(|factor| (slope * factor).data.0[0]).as_flattened());
+                rows.push(miss);
             }
-            let Some(step) = solve(hessian.cast(), gradient.cast() * STEP_GAIN, freedom) else { break };
+            // Each point's twelve derivatives and its miss: one product gives both sides of the normal equations.
+            let rows = DMatrix::from_vec(13, samples.len(), rows);
+            let sums = (&rows * rows.transpose()).cast::<f64>();
+            let (hessian, gradient) = (sums.fixed_view::<12, 12>(0, 0).into_owned(), sums.fixed_view::<12, 1>(0, 12));
+            let Some(step) = solve(hessian, gradient * STEP_GAIN, freedom) else { break };
             centred = step.then(&centred);
             if !HEAD_SCALES.contains(&centred.linear.determinant().cbrt()) {
                 break;
             }
         }
         best
-    }
-}
-
-#[inline(always)]
-fn accumulate(hessian: &mut SMatrix<f32, 12, 12>, row: &SVector<f32, 12>) {
-    let row = &row.data.0[0];
-    for (column, factor) in hessian.data.0.iter_mut().zip(row) {
-        column.iter_mut().zip(row).for_each(|(sum, value)| *sum += factor * value);
     }
 }
 

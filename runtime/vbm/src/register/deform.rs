@@ -29,7 +29,7 @@ impl Target {
     /// Adds to `warp` the deformation that makes `images`, one for each of the target's, most like them.
     pub fn deform(&self, warp: &Warp, images: &[Volume], smoothness: Smoothness, evaluations: usize) -> Warp {
         let moving: Vec<_> = images.iter().map(|image| warp.pull(image, self.weight.grid)).collect();
-        warp.after(&self.fit(&moving, smoothness, evaluations))
+        warp.after(self.fit(&moving, smoothness, evaluations))
     }
 
     /// As [`Self::deform`], for images that are already on the target's grid.

@@ -7,3 +7,6 @@ pub mod relief;
 mod warp;
 
 pub use warp::Warp;
+
+#[cfg(test)]
+mod tests;

@@ -22,6 +22,8 @@ const CONVINCING_LIKENESS: f64 = 0.58;
 pub struct Appearance {
     centre: Vector3<f64>,
     bulk: Landmarks,
+    soft: Landmarks,
+    sparse: Landmarks,
     detail: Landmarks,
     target: Target,
 }
@@ -35,10 +37,12 @@ impl Appearance {
         let bulk = relief.bulk.shrunk([2; 3]);
         let around = cavity.resampled(bulk.grid).blurred([14.0; 3]).map(|reach| ramp(reach, 0.0, 0.02));
 
-        let near = reach.map(|reach| ramp(reach, 0.22, 0.37));
+        let near = reach.map(|reach| ramp(reach, 0.27, 0.42));
         Self {
             centre: relief.centre(Vector3::z()),
             bulk: Landmarks::new(&bulk, &around, 2),
+            soft: Landmarks::new(&relief.soft.resampled(cavity.grid), &near, 3),
+            sparse: Landmarks::new(&detail, &near, 3),
             detail: Landmarks::new(&detail, &near, 2),
             target: Target::new(vec![detail], near),
         }
@@ -55,11 +59,12 @@ impl Appearance {
     fn refine(&self, scan: &Relief<Scanner>, rough: Fit) -> Pose<'_> {
         let rough = self.bulk.fit(&scan.bulk, rough.affine, Freedom::Affine, 12);
         // Under a thick skull or much CSF, the brain is smaller than the head's bulk suggests.
-        let fits = [1.0, 0.93].map(|scale| {
+        let fits = [1.0, 0.96, 0.92, 0.88].map(|scale| {
             let shrink = Affine::new(Matrix3::identity() * scale, Vector3::new(0.0, -18.0, -20.0) * (1.0 - scale));
-            self.detail.fit(&scan.detail, shrink.then(&rough.affine), Freedom::Affine, 18)
+            let near = self.soft.fit(&scan.soft, shrink.then(&rough.affine), Freedom::Affine, 14);
+            self.sparse.fit(&scan.detail, near.affine, Freedom::Affine, 14)
         });
-        let fit = if fits[0].correlation >= fits[1].correlation { fits[0] } else { fits[1] };
+        let fit = self.detail.fit(&scan.detail, Fit::best(fits).affine, Freedom::Affine, 12);
         Pose { fit, likeness: (rough.correlation + 2.0 * fit.correlation) / 3.0, appearance: self }
     }
 }
@@ -106,13 +111,9 @@ impl<'a> Pose<'a> {
         turns: &[Rotation3<f64>],
         nudges_mm: &[[f64; 3]],
     ) -> Self {
-        const FINALISTS: usize = 1;
-        let refined = appearances.par_iter().flat_map(|appearance| {
+        let refined = appearances.par_iter().map(|appearance| {
             let from_turn = |&turn| nudges_mm.iter().map(move |&nudge| appearance.try_turn(scan, turn, nudge));
-            let mut fits: Vec<Fit> = turns.par_iter().flat_map_iter(from_turn).collect();
-            fits.sort_by(|a, b| b.correlation.total_cmp(&a.correlation));
-            fits.truncate(FINALISTS);
-            fits.into_par_iter().map(|fit| appearance.refine(scan, fit))
+            appearance.refine(scan, Fit::best(turns.par_iter().flat_map_iter(from_turn).collect::<Vec<_>>()))
         });
         Self::best(refined.collect::<Vec<_>>())
     }
@@ -150,6 +151,6 @@ impl<'a> Pose<'a> {
             Smoothness { wavelength_mm: 24.0, bending: 0.3, stretching: 0.001, size: 1e-6, curvature: 1e-4 };
         let (warp, target) = (Warp::new(self.fit.affine), &self.appearance.target);
         let moving = warp.pull(&scan.detail, target.weight.grid).map(|value| self.fit.gain * value + self.fit.offset);
-        warp.after(&target.fit(&[moving], smoothness, 15))
+        warp.after(target.fit(&[moving], smoothness, 15))
     }
 }

@@ -19,6 +19,8 @@ pub struct Relief<S> {
     pub bulk: Volume<f32, S>,
     /// Edges alone, which tell a head from a round thing of its size.
     pub detail: Volume<f32, S>,
+    /// The same, blurred so that a fit finds them from farther away.
+    pub soft: Volume<f32, S>,
     /// Sparse positions inside the object.
     body: Vec<Vector3<f64>>,
 }
@@ -37,11 +39,13 @@ impl<S: Clone + Sync> Relief<S> {
         let opened = spread(spread(ratio.clone(), f32::min), f32::max);
         let inside = (0..sparse.data.len()).step_by(3).filter(|&index| sparse.data[index] > 0.1 * bright);
 
+        let detail = ratio.zip(&trend, |value, trend| value - trend);
         let bulk = opened.blurred([3.0; 3]);
         let broad = at_resolution(&bulk, 6.0, 12.0).resampled(small.grid);
         Self {
             bulk: bulk.zip(&broad, |value, broad| value - 0.8 * broad),
-            detail: ratio.zip(&trend, |value, trend| value - trend),
+            soft: detail.blurred([2.5; 3]),
+            detail,
             body: inside.map(|index| sparse.grid.position(sparse.grid.voxel(index)).xyz.into()).collect(),
         }
     }
@@ -59,7 +63,7 @@ impl<S: Clone + Sync> Relief<S> {
         });
         for index in 0..grid.voxels() {
             if !grid.voxel(index).iter().zip(&bounds).all(|(&place, bounds)| bounds.contains(&(place as f64))) {
-                (self.bulk.data[index], self.detail.data[index]) = (f32::NAN, f32::NAN);
+                [self.bulk.data[index], self.detail.data[index], self.soft.data[index]] = [f32::NAN; 3];
             }
         }
         self

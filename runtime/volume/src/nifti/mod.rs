@@ -75,3 +75,6 @@ pub fn image_beside(header: &Path) -> Option<std::path::PathBuf> {
         .map(|end| header.with_file_name(format!("{stem}.{end}")))
         .find(|path| path.exists())
 }
+
+#[cfg(test)]
+mod tests;
