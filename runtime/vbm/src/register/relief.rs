@@ -27,7 +27,10 @@ pub struct Relief<S> {
 
 impl<S: Clone + Sync> Relief<S> {
     pub fn new(image: &Volume<f32, S>) -> Self {
-        let small = at_resolution(image, 3.3, 1.3).resampled(respaced(&image.grid, VOXEL_MM, MARGIN_MM));
+        let small = at_resolution(image, 3.3, 1.3);
+        // Noise has no negative values in a magnitude image, so it lifts the air, which must be dark.
+        let air = quantile(&mut small.data.iter().copied().step_by(7).collect::<Vec<_>>(), 0.1);
+        let small = small.map(|value| (value - air).max(0.0)).resampled(respaced(&image.grid, VOXEL_MM, MARGIN_MM));
         let sparse = small.shrunk([2; 3]);
         let bright = quantile(&mut sparse.data.clone(), 0.985).max(f32::MIN_POSITIVE);
         // A mean of roots, so that fat near a surface coil does not outweigh the brain beneath it.

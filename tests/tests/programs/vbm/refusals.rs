@@ -24,7 +24,8 @@ fn a_head_with_a_third_cut_off_is_refused() {
 fn other_contrasts_are_refused() {
     assert_eq!(refusal(DEMO.scan.map(|value| 255.0 - value)), "not_t1");
     assert_eq!(refusal(DEMO.repainted([0.9, 0.7, 0.2])), "not_t1", "FLAIR: grey brighter than white, dark CSF");
-    assert_eq!(refusal(DEMO.repainted([0.6, 0.45, 1.3])), "not_t1", "T2: bright CSF");
+    let t2 = preprocess(DEMO.repainted([0.6, 0.45, 1.3]), Options::default()).map(drop).unwrap_err();
+    assert!(t2.message.contains("another contrast"), "{t2}");
 }
 
 #[test]
