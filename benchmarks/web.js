@@ -52,7 +52,7 @@ async function fill() {
     const uid = `1.3.46.670589.11.${BigInt(`0x${fingerprint.slice(0, 28)}`)}`;
     const source = { path: `/srv/archive/site-${n % 40}/Patient_${n}/T1_MPRAGE`, kind: "dicom", files: 176, fingerprint, study_uid: `${uid}.1`, series_uid: `${uid}.2`, series_description: "T1 MPRAGE SAG" };
     const finished = new Date(Date.parse(result.provenance.finished) - n * 60_000);
-    const outcome = n % 20 ? { plugins } : { plugins: {}, status: "refused", reason: { code: "thick_slices", message: "The slices are too thick." } };
+    const outcome = n % 20 ? { plugins } : { plugins: {}, status: "refused", reason: { code: "slices_too_thick", message: "The slices are too thick." } };
     mkdirSync(join(folder, "results", id));
     const record = { ...result, id, source, regions: {}, ...outcome, provenance: { ...result.provenance, finished } };
     writeFileSync(join(folder, "results", id, "result.json"), JSON.stringify(record));

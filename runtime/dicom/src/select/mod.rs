@@ -205,7 +205,7 @@ fn foreign(header: &Header) -> Option<Reason> {
     match &header.ruling {
         Some(Ruling::Exclude(rule)) => Some(Reason::new(
             "excluded",
-            format!("The series meets the exclude rule {rule}. Change [select] in the configuration to score it."),
+            format!("The series meets the exclude rule {rule}. Change [pacs.select] in the configuration to score it."),
         )),
         None if !["MR", ""].contains(&modality.as_str()) => {
             Some(Reason::new("not_mr", format!("The modality is {modality}. Supply a 3D T1 MR series.")))
@@ -215,6 +215,6 @@ fn foreign(header: &Header) -> Option<Reason> {
 }
 
 fn not_t1(because: &str) -> Reason {
-    let advice = "If it is one, add an include rule under [select] in the configuration.";
+    let advice = "If it is one, add an include rule under [pacs.select] in the configuration.";
     Reason::new("not_t1", format!("The series is not a 3D T1: {because}. {advice}"))
 }

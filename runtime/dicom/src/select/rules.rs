@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::read::dataset::DataSet;
 
-/// The `[select]` table. An exclude rule beats an include rule, and either beats the built-in choice.
+/// The `[pacs.select]` table. An exclude rule beats an include rule, and either beats the built-in choice.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {

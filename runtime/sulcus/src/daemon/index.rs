@@ -1,6 +1,6 @@
 //! The list of scans, for searching and for `results.csv`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -38,7 +38,7 @@ pub struct Summary {
     pub series_uid: Option<String>,
     pub series_description: Option<String>,
     pub reason: Option<Reason>,
-    /// The codes of its quality flags.
+    /// The codes of its quality flags and its plugins' flags.
     pub flags: Vec<String>,
     pub scores: BTreeMap<String, f64>,
     pub superseded_by: Option<String>,
@@ -63,6 +63,8 @@ impl Summary {
     }
 
     fn ended(record: &Record) -> Self {
+        let of_plugins = record.plugins.values().flat_map(|result| &result.flags).map(|flag| &flag.code);
+        let flags = record.qc.flags.iter().map(|flag| &flag.code).chain(of_plugins);
         let scores = record.plugins.iter().filter_map(|(name, result)| Some((name.clone(), result.score?)));
         Self {
             status: match record.status {
@@ -72,7 +74,7 @@ impl Summary {
                 Status::Failed => State::Failed,
             },
             reason: record.reason.clone(),
-            flags: record.qc.flags.iter().map(|flag| flag.code.clone()).collect(),
+            flags: flags.cloned().collect::<BTreeSet<_>>().into_iter().collect(),
             scores: scores.collect(),
             superseded_by: record.superseded_by.clone(),
             ..Self::queued(&record.id, &record.source, record.provenance.finished)
@@ -145,7 +147,11 @@ impl Index {
     }
 
     pub fn put_queued(&self, queued: &Queued) -> Result<()> {
-        let summary = Summary::queued(&queued.job.id, &queued.job.source, queued.queued);
+        let reason = (queued.due > queued.queued).then(|| Reason {
+            code: "arriving".into(),
+            message: "The scan looks incomplete. Sulcus waits for the rest, and then judges it as it is.".into(),
+        });
+        let summary = Summary { reason, ..Summary::queued(&queued.job.id, &queued.job.source, queued.queued) };
         self.replace(&queued.job.id, Some((Place { time: queued.queued, status: None }, summary)))
     }
 

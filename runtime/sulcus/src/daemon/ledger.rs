@@ -121,6 +121,12 @@ impl Ledger {
         Ok(())
     }
 
+    /// The settled files that are part of any scan.
+    pub fn images(&self) -> Result<Vec<PathBuf>> {
+        let image = |(key, settled): (sled::IVec, Settled)| (!settled.ids.is_empty()).then(|| path(&key).to_owned());
+        self.files.scan("").filter_map(|entry| entry.map(image).transpose()).collect()
+    }
+
     /// The settled files of a series.
     pub fn members(&self, series: &str) -> Result<Vec<PathBuf>> {
         self.members.scan(series).map(|entry| Ok(path(&entry?.0[series.len()..]).to_owned())).collect()

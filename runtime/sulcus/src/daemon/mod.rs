@@ -1,13 +1,15 @@
 //! `sulcus serve`.
 //!
 //! Each stage is a thread: [`watch`] finds files, [`arrivals`] turns them into jobs in the [`queue`], [`work`] takes
-//! those to their results, and [`upkeep`] tidies. [`receive`] and [`handle`] serve the DICOM node and the HTTP server.
+//! those to their results, and [`upkeep`] tidies and follows the [`participants`] table. [`receive`] and [`handle`] serve
+//! the DICOM node and the HTTP server.
 
 mod arrivals;
 pub mod commands;
 mod handle;
 mod index;
 mod ledger;
+mod participants;
 mod queue;
 mod receive;
 mod serve;

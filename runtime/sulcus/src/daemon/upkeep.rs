@@ -51,10 +51,14 @@ impl Daemon {
     pub(super) fn keep_up(&self) {
         let expire_every = self.config.storage.retention_days.days().clamp(5 * TICK, EXPIRE_EVERY);
         let mut next_expiry = Instant::now() + 5 * TICK;
+        let mut participants = None;
         while !self.is_stopping() {
             std::thread::sleep(TICK);
             self.workers.cool(WORKER_IDLE);
             self.write_table_if_due();
+            if let Err(error) = self.follow_participants(&mut participants) {
+                self.report(&error, "A change to the participants table could not be applied.");
+            }
             if Instant::now() >= next_expiry {
                 if let Err(error) = self.expire() {
                     self.report(&error, "Old copies of received files could not be deleted.");

@@ -81,6 +81,7 @@ fn describe_scans(page: &Page) -> Result<String> {
         let scores: Vec<_> = scan.scores.iter().map(|(plugin, score)| format!("{plugin} {score:.2}")).collect();
         let details = [
             Some(scores.join(", ")),
+            scan.series_description.as_ref().map(|description| format!("series: {description}")),
             scan.reason.as_ref().map(|reason| format!("{}: {}", reason.code, reason.message)),
             (!scan.flags.is_empty()).then(|| format!("flags: {}", scan.flags.join(", "))),
             scan.superseded_by.as_ref().map(|id| format!("superseded by {id}")),
@@ -91,7 +92,7 @@ fn describe_scans(page: &Page) -> Result<String> {
         }
     }
     if page.scans.is_empty() {
-        text.push_str("No scan matches. A file that is still arriving, or is not an image, is not listed.");
+        text.push_str("No scan matches. A file that is being copied, or is not an image, is not listed.");
     } else if page.next.is_some() {
         text.push_str("Older scans match too. Give more of the text.");
     }

@@ -23,6 +23,27 @@ fn the_demo_prints_three_scores_and_the_report() {
 }
 
 #[test]
+fn a_corrected_participants_table_reaches_scans_that_are_already_scored() {
+    let folder = tempdir().unwrap();
+    let table = |age: u32| put(folder.path().join("people.csv"), format!("participant_id,age\nanna,{age}\nbert,60\n"));
+    table(50);
+    put_maps(&folder.path().join("inbox"), "anna", 1);
+    put_maps(&folder.path().join("inbox"), "bert", 2);
+    let mut daemon = Daemon::start(folder.path(), &format!("participants = 'people.csv'\n{PROMPT}"), &[]);
+    daemon.wait_for_results(2);
+
+    table(70);
+    let standing = daemon.wait_for("the old result to be superseded", |_| {
+        let all = results(&folder.path().join("results"));
+        let standing = all.iter().filter(|(_, record)| record["superseded_by"].is_null());
+        let mut ages: Vec<_> = standing.map(|(_, record)| record["subject"]["age"].as_f64().unwrap()).collect();
+        ages.sort_by(f64::total_cmp);
+        (all.len() > ages.len()).then_some((all.len(), ages))
+    });
+    assert_eq!(standing, (3, vec![60.0, 70.0]));
+}
+
+#[test]
 fn files_are_found_with_events_and_without() {
     for events in [true, false] {
         let folder = tempdir().unwrap();
