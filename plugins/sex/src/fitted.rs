@@ -1,6 +1,6 @@
 // Written by scripts/remake-models.
-const INTERCEPT: f64 = -222.95134;
-const HEAD_SIZE_WEIGHT: f64 = 30.65372;
+const INTERCEPT: f64 = -181.61247;
+const HEAD_SIZE_WEIGHT: f64 = 25.26276;
 const REGION_WEIGHTS: &[(&str, f64)] = &[
 ];
 const MODEL_WEIGHTS: &[(&str, f64)] = &[
