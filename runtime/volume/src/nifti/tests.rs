@@ -46,7 +46,7 @@ fn assert_is_sample(volume: Volume) {
 
 #[test]
 fn harmless_differences_change_nothing() {
-    let (no_sform, no_qform): ((usize, &[u8]), (usize, &[u8])) = ((254, &[0, 0]), (252, &[0, 0]));
+    let [no_sform, no_qform] = [254, 252].map(|offset| (offset, &[0_u8, 0][..]));
     let metres: Vec<u8> =
         sample().grid.to_world.rows().as_flattened().iter().flat_map(|mm| (*mm as f32 / 1e3).to_le_bytes()).collect();
     let whole = edited(&[]);
