@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 pub use norms::{Expected, Healthy, Norms, NormsError};
 pub use table::{Row, Table, TableError};
 
+/// An age past this is a mistake.
+pub const MAX_AGE_YEARS: f64 = 120.0;
+
 /// A person's recorded sex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sex {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+
 use sulcus_cohort::{Healthy, Norms, NormsError, Person, Table, results};
 use sulcus_vbm::{METHOD_VERSION, Maps};
 
@@ -36,7 +36,7 @@ pub fn load(config: &Config) -> Result<Loaded> {
         Some(file) => ("site", Norms::read(file, METHOD_VERSION).with_context(|| file.display().to_string())?),
         None => ("built-in", Norms::shipped().clone()),
     };
-    Ok(Loaded { name: format!("{kind} {}", hex::encode(&Sha256::digest(norms.to_json())[..6])), norms })
+    Ok(Loaded { name: format!("{kind} {}", &crate::job::digest(norms.to_json())[..12]), norms })
 }
 
 impl Loaded {

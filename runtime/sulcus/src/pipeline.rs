@@ -115,7 +115,7 @@ impl Pipeline {
             nifti::read(&job.files[index].path)
                 .map_err(|error| Reason { code: error.code().into(), message: error.to_string() })
         };
-        let dicom = |why: sulcus_dicom::Reason| Reason { code: why.code, message: why.message };
+
         let (t1, flags) = match job.task {
             Task::Maps => {
                 if let Some(maps) = stored::own_maps(job) {
@@ -129,11 +129,12 @@ impl Pipeline {
                 let scan = match job.scan.take() {
                     Some(scan) => scan,
                     None => Box::new(
-                        intake::reassemble(job, &self.config.pacs.select).map_err(|error| dicom(error.into()))?,
+                        intake::reassemble(job, &self.config.pacs.select)
+                            .map_err(|error| intake::reason(error.into()))?,
                     ),
                 };
                 let flags = if let Verdict::Score { flags } = &scan.verdict { flags.clone() } else { Vec::new() };
-                (job.scan.insert(scan).load().map_err(|error| dicom(error.into()))?, flags)
+                (job.scan.insert(scan).load().map_err(|error| intake::reason(error.into()))?, flags)
             }
             _ => (read(0)?, Vec::new()),
         };
@@ -141,7 +142,7 @@ impl Pipeline {
         let maps = sulcus_vbm::preprocess(t1, Options { native_maps: self.config.native_maps });
         clock.lap("preprocess");
         let mut maps = maps?;
-        maps.quality.flags.extend(flags.into_iter().map(dicom));
+        maps.quality.flags.extend(flags.into_iter().map(intake::reason));
         Ok(maps)
     }
 

@@ -3,12 +3,13 @@
 //! [`preprocess`] runs `pipeline`, which calls, in order:
 //! - `scan` and `register::pose`: a standard voxel order and size, and where the head lies;
 //! - `intensity`: the bias field and each tissue's brightness;
-//! - `segment` and `strip`: tissue fractions, without skull or dura;
+//! - `segment`, with `enlarged` and `strip`: tissue fractions, without skull or dura;
 //! - `normalise`: the warp to the `template`, and the maps on SPM's grid;
 //! - `regions` and `temporal`: regional volumes;
 //! - `inspect` and `quality`, between the others: measures, and the limits on them.
 //!
 //! `smooth_field` and `lbfgs` fit both the bias and the warps. `finished` measures another tool's maps.
+//! `maps` holds what is returned, and `statistics` the summaries that several steps use.
 
 #[doc(hidden)]
 pub mod build_template;
@@ -36,6 +37,7 @@ use sulcus_volume::Volume;
 pub use maps::{Maps, Native, Origin, TissueVolumes};
 pub use quality::{Concern, Quality};
 pub use regions::Atlas;
+pub use temporal::MEDIAL_TEMPORAL;
 
 /// Changes whenever the same scan would give other maps. Norms belong to one version.
 pub const METHOD_VERSION: u32 = 1;

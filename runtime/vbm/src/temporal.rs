@@ -17,7 +17,8 @@ use crate::smooth_field::Smoothness;
 use crate::statistics::ramp;
 use crate::template::{Image, box_grid};
 
-const STRUCTURES: [&str; 5] =
+/// The structures that are measured on a warp of their own, by their names without a side.
+pub const MEDIAL_TEMPORAL: [&str; 5] =
     ["hippocampus", "amygdala", "entorhinal", "parahippocampal", "inferior_lateral_ventricle"];
 const SMOOTHNESS: Smoothness =
     Smoothness { wavelength_mm: 12.0, bending: 3.0, stretching: 0.05, size: 1e-4, curvature: 0.01 };
@@ -39,7 +40,7 @@ pub fn grid() -> Grid<Space> {
 
 /// Whether this module measures a label.
 pub fn measures(label: u8) -> bool {
-    label > 0 && STRUCTURES.contains(&regions::structure(label))
+    label > 0 && MEDIAL_TEMPORAL.contains(&regions::structure(label))
 }
 
 /// Whether a label is grey matter that this module measures.

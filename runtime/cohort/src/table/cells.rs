@@ -1,8 +1,6 @@
 //! The values that people type in a cell.
 
-use crate::Sex;
-
-const MAX_AGE_YEARS: f64 = 120.0;
+use crate::{MAX_AGE_YEARS, Sex};
 
 /// Without padding, and without the quotes that a space after the separator leaves in place.
 pub fn trimmed(cell: &str) -> String {

@@ -144,6 +144,8 @@ impl Match {
     /// Whether this series, with what is known of one of its instances, could hold a 3D T1.
     pub fn could_be_t1(&self, instance: Option<&Self>, rules: &Rules) -> bool {
         let attributes = self.attributes().or(&instance.map(Self::attributes).unwrap_or_default());
-        crate::select::could_be_t1(&attributes, instance.is_some(), rules)
+        // An archive need not return sequence parameters, even for an instance.
+        let has_timing = [tags::REPETITION_TIME, tags::ECHO_TIME].iter().all(|&tag| attributes.number(tag).is_some());
+        crate::select::could_be_t1(&attributes, has_timing, rules)
     }
 }

@@ -19,7 +19,7 @@ use crate::job::{Entry, Stamp};
 #[derive(Serialize, Deserialize)]
 pub struct Settled {
     pub stamp: Stamp,
-    /// The scans that it is part of. None: it is not an image.
+    /// The scans that it is part of. Empty: it is not an image.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ids: Vec<String>,
     /// The first half of its DICOM series' ids.
@@ -121,10 +121,23 @@ impl Ledger {
         Ok(())
     }
 
-    /// The settled files that are part of any scan.
-    pub fn images(&self) -> Result<Vec<PathBuf>> {
-        let image = |(key, settled): (sled::IVec, Settled)| (!settled.ids.is_empty()).then(|| path(&key).to_owned());
-        self.files.scan("").filter_map(|entry| entry.map(image).transpose()).collect()
+    /// Makes the files whose scans `chosen` accepts count as changed, and gives their paths. They keep their ids,
+    /// so that what they make next displaces any job of theirs that is still queued.
+    pub fn outdate(&self, chosen: impl Fn(&[String]) -> bool) -> Result<Vec<PathBuf>> {
+        let (mut paths, mut last) = (Vec::new(), (Vec::new(), false));
+        for entry in self.files.scan("") {
+            let (key, settled) = entry?;
+            // The files of a series lie together, and need only one answer.
+            if settled.ids != last.0 {
+                last = (settled.ids.clone(), chosen(&settled.ids));
+            }
+            if last.1 {
+                self.files.put(&key, &Settled { stamp: Stamp::default(), ..settled })?;
+                self.note(path(&key), Stamp::default());
+                paths.push(path(&key).to_owned());
+            }
+        }
+        Ok(paths)
     }
 
     /// The settled files of a series.

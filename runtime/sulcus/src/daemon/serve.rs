@@ -130,9 +130,9 @@ fn start_again(daemon: &Daemon) -> anyhow::Error {
     while !daemon.has_room() {
         std::thread::sleep(Duration::from_secs(1));
     }
-    let program = std::env::current_exe().unwrap_or_default();
-    anyhow::Error::from(std::process::Command::new(program).args(std::env::args_os().skip(1)).exec())
-        .context("cannot start again")
+    // This name still leads to the program after an upgrade has replaced its file.
+    let (mut program, mut args) = (std::process::Command::new("/proc/self/exe"), std::env::args_os());
+    anyhow::Error::from(program.arg0(args.next().unwrap_or_default()).args(args).exec()).context("cannot start again")
 }
 
 /// Libraries log paths and headers, so only our own events are let through.

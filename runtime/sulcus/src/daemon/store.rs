@@ -19,6 +19,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Store {
     pub db: sled::Db,
+    file: File,
     _lock: File,
 }
 
@@ -36,7 +37,7 @@ impl Store {
                 open_and_read(&folder)?
             }
         };
-        let store = Self { db, _lock: lock };
+        let store = Self { db, file: File::open(folder.join("db"))?, _lock: lock };
         let meta = store.table::<u32>("meta")?;
         match meta.get("format")? {
             Some(FORMAT) => {}
@@ -53,7 +54,8 @@ impl Store {
     /// Returns once all that was written is on the disk.
     pub fn flush(&self) -> Result<()> {
         self.db.flush()?;
-        Ok(())
+        // On Linux sled flushes with `sync_file_range`, which leaves the data in the drive's cache.
+        Ok(self.file.sync_data()?)
     }
 }
 

@@ -76,8 +76,7 @@ async fn short_text(mut field: Field<'_>) -> Answer<Option<String>> {
 }
 
 fn age(text: &str) -> Answer<f64> {
-    let years = text.parse().ok().filter(|years| (0.0..=130.0).contains(years));
-    years.ok_or_else(|| Failure::bad_request(format!("age is {text:?}; write a number of years from 0 to 130")))
+    crate::run::age(text).map_err(|advice| Failure::bad_request(format!("age is {text:?}; {advice}")))
 }
 
 /// A relative path that stays inside its folder. Names are kept, because they pair `wc1` with `mwc1`

@@ -23,7 +23,7 @@ pub use folders::{FolderId, Item, Lister, Trouble, Walk};
 pub use images::fingerprint;
 use names::Name;
 use scout::{Content, Scout};
-pub use series::reassemble;
+pub use series::{reason, reassemble};
 pub use subjects::{Subjects, Upload};
 
 use crate::config::Config;

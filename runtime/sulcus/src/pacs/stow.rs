@@ -95,7 +95,9 @@ fn answer(instances: &[Received], as_xml: bool) -> Response {
     let item = |instance: &&Received| {
         let mut item = json!({});
         for (tag, uid) in [("00081150", &instance.sop_class_uid), ("00081155", &instance.sop_instance_uid)] {
-            item[tag] = if uid.is_empty() { json!({ "vr": "UI" }) } else { json!({ "vr": "UI", "Value": [uid] }) };
+            if !instance.sop_instance_uid.is_empty() {
+                item[tag] = if uid.is_empty() { json!({ "vr": "UI" }) } else { json!({ "vr": "UI", "Value": [uid] }) };
+            }
         }
         match &instance.refusal {
             Some(refusal) => item["00081197"] = json!({ "vr": "US", "Value": [refusal.status()] }),
@@ -104,13 +106,16 @@ fn answer(instances: &[Received], as_xml: bool) -> Response {
         item
     };
     let mut module = json!({ "00081190": { "vr": "UR" } });
-    for (tag, instances) in [("00081198", failed), ("00081199", stored)] {
+    // The Failed SOP Sequence must name each instance, so a part that names none is among the other failures.
+    let (nameless, failed): (Vec<_>, Vec<_>) =
+        failed.into_iter().partition(|instance| instance.sop_instance_uid.is_empty());
+    for (tag, instances) in [("00081198", failed), ("00081199", stored), ("0008119A", nameless)] {
         if !instances.is_empty() {
             module[tag] = json!({ "vr": "SQ", "Value": instances.iter().map(item).collect::<Vec<_>>() });
         }
     }
     let (media_type, body) = if as_xml {
-        let model = html! { NativeDicomModel xmlns="http://dicom.nema.org/PS3.19/models/NativeDICOM" { (native_xml(&module)) } };
+        let model = html! { NativeDicomModel xmlns="http://dicom.nema.org/PS3.19/models/NativeDICOM" xml:space="preserve" { (native_xml(&module)) } };
         (XML, format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>{}", model.0))
     } else {
         (JSON, module.to_string())
@@ -118,11 +123,24 @@ fn answer(instances: &[Received], as_xml: bool) -> Response {
     (status, [(header::CONTENT_TYPE, media_type)], body).into_response()
 }
 
+fn keyword(tag: &str) -> Option<&'static str> {
+    Some(match tag {
+        "00081150" => "ReferencedSOPClassUID",
+        "00081155" => "ReferencedSOPInstanceUID",
+        "00081190" => "RetrieveURL",
+        "00081197" => "FailureReason",
+        "00081198" => "FailedSOPSequence",
+        "00081199" => "ReferencedSOPSequence",
+        "0008119A" => "OtherFailuresSequence",
+        _ => return None,
+    })
+}
+
 /// A data set of the JSON model in the Native DICOM Model of PS3.19.
 fn native_xml(attributes: &Value) -> PreEscaped<String> {
     html! {
         @for (tag, attribute) in attributes.as_object().into_iter().flatten() {
-            DicomAttribute tag=(tag) vr=[attribute["vr"].as_str()] {
+            DicomAttribute tag=(tag) vr=[attribute["vr"].as_str()] keyword=[keyword(tag)] {
                 @for (number, value) in (1..).zip(attribute["Value"].as_array().into_iter().flatten()) {
                     @match value {
                         Value::Object(_) => Item number=(number) { (native_xml(value)) },

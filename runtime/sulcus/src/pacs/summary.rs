@@ -8,7 +8,7 @@ use super::objects::cautions;
 use crate::plugins::{PluginResult, Status};
 use crate::record::{Record, Region};
 use crate::report::picture::{Colour, Picture, TextSize};
-use crate::report::regions::{MEDIAL_TEMPORAL, SCALE_Z, USUAL_Z};
+use crate::report::regions::{MEDIAL_TEMPORAL, SCALE_Z, USUAL_Z, is_unusual};
 use crate::report::slices::{self, GREY_MATTER, HIPPOCAMPUS, Overlay, Plane, View};
 use crate::report::{number, scores, words};
 
@@ -120,7 +120,7 @@ fn medial_temporal(column: &mut Column, regions: &BTreeMap<String, Region>) {
         for (side, _, x) in SIDES {
             let found = regions.iter().find(|(name, _)| name.starts_with(structure) && name.ends_with(side));
             let Some((_, Region { ml, z })) = found else { continue };
-            let colour = if z.is_some_and(|z| z.abs() > USUAL_Z) { AMBER } else { WHITE };
+            let colour = if z.is_some_and(is_unusual) { AMBER } else { WHITE };
             let z_text = z.map_or("-".into(), |z| format!("{z:+.1}"));
             column.picture.text(x, top + 4, &format!("{ml:>10.2}{z_text:>6}"), TextSize::Size20, colour);
             if let Some(z) = *z {

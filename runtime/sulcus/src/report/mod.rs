@@ -1,7 +1,7 @@
 //! `report.html`: one file that needs no network and runs no script.
 //!
-//! [`summary`], [`scores`], [`regions`] and [`cards`] make the sections, which the daemon's page shows
-//! too. [`slices`] draws on a [`picture`], for the PACS summary and for explanations as well.
+//! [`summary`], [`scores`], [`regions`], [`figures`] and [`cards`] make the sections, which the daemon's page
+//! shows too. [`slices`] draws on a [`picture`], for the PACS summary and for explanations as well.
 
 pub mod cards;
 pub mod figures;
@@ -13,6 +13,7 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -27,9 +28,8 @@ pub const STYLE: &str = include_str!("report.css");
 
 /// Writes or replaces the report in a result folder, with the plugins' maps and explanations that are there.
 pub fn write(record: &Record, maps: &Maps, config: &Config, folder: &Path) -> Result<()> {
-    let draft = folder.join(format!(".{FILE_NAME}.{}", std::process::id()));
-    std::fs::write(&draft, document(record, maps, config, folder).0)
-        .and_then(|()| std::fs::rename(&draft, folder.join(FILE_NAME)))
+    let page = document(record, maps, config, folder).0;
+    crate::disk::replace_unsynced(&folder.join(FILE_NAME), |file| file.write_all(page.as_bytes()))
         .context("cannot write report.html")
 }
 

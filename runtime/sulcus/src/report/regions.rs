@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 
 use super::{percent, words};
+pub use sulcus_vbm::MEDIAL_TEMPORAL;
+
 use crate::record::{Record, Region};
 
-pub const MEDIAL_TEMPORAL: [&str; 5] =
-    ["hippocampus", "amygdala", "entorhinal", "parahippocampal", "inferior_lateral_ventricle"];
 pub const USUAL_Z: f64 = 2.0;
 pub const SCALE_Z: f64 = 4.0;
 
@@ -83,7 +83,7 @@ fn table(rows: &[Row], with_scales: bool) -> Markup {
     }
 }
 
-fn is_unusual(z: f64) -> bool {
+pub fn is_unusual(z: f64) -> bool {
     (z.abs() * 10.0).round() >= USUAL_Z * 10.0
 }
 

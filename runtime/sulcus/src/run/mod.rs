@@ -11,6 +11,7 @@ use std::sync::{Arc, Condvar, Mutex, mpsc};
 use anyhow::{Context, Result, bail};
 use progress::Progress;
 pub use progress::describe;
+use sulcus_cohort::MAX_AGE_YEARS;
 
 use crate::cli::WrongCall;
 use crate::config::{Config, ConfigArgs};
@@ -56,8 +57,10 @@ pub struct Args {
     config: ConfigArgs,
 }
 
-fn age(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|years| (0.0..=130.0).contains(years)).ok_or("write a number of years from 0 to 130")
+/// An age as the user typed it, in an argument or a form.
+pub fn age(text: &str) -> Result<f64, String> {
+    let years = text.parse().ok().filter(|years| (0.0..=MAX_AGE_YEARS).contains(years));
+    years.ok_or_else(|| format!("write a number of years from 0 to {MAX_AGE_YEARS}"))
 }
 
 /// The files and folders that the user named.

@@ -7,6 +7,9 @@ use super::Error;
 use crate::{Affine, Grid, MAX_VOXELS, Scanner, Voxel};
 
 pub const HEADER_BYTES: usize = 348;
+/// The codes of a qform or sform: the scanner's space, and that of another image. Higher ones are standard brains.
+pub const SCANNER_CODE: i16 = 1;
+pub const ALIGNED_CODE: i16 = 2;
 const NIFTI_2_HEADER_BYTES: i32 = 540;
 
 pub fn parse(bytes: &[u8; HEADER_BYTES]) -> Result<NiftiHeader, Error> {
@@ -40,6 +43,14 @@ pub fn grid(header: &NiftiHeader) -> Result<Grid, Error> {
     let form = match (sform(header).filter(Affine::is_regular), qform(header).filter(Affine::is_regular)) {
         (Some(s), Some(q)) if handedness(&s) != handedness(&q) => {
             return Err(Error::UnknownOrientation("the header's qform and sform are mirror images"));
+        }
+        // An sform may be a later registration to a standard brain, whose millimetres are not this head's.
+        (Some(s), Some(q))
+            if header.qform_code == SCANNER_CODE
+                && (s.linear.determinant() / q.linear.determinant() - 1.0).abs() > 0.01
+                && header.sform_code > ALIGNED_CODE =>
+        {
+            q
         }
         (Some(form), _) | (None, Some(form)) => form,
         (None, None) => return Err(Error::UnknownOrientation("the header has neither a usable qform nor an sform")),

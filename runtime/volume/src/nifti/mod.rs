@@ -7,7 +7,7 @@ mod write;
 use std::path::Path;
 
 pub use read::{decode, read};
-pub use write::{Storage, encode, write};
+pub use write::{Space, Storage, encode, write};
 
 use crate::MAX_VOXELS;
 

@@ -57,6 +57,7 @@ fn harmless_differences_change_nothing() {
         edited(&[no_sform, (80, &(-1.0_f32).to_le_bytes())]),
         edited(&[no_qform, (123, &[1]), (280, &metres)]),
         edited(&[(40, &[4, 0])]),
+        edited(&[(254, &[4, 0]), (284, &(-2.3_f32).to_le_bytes())]),
         edited(&[(112, &0.0_f32.to_le_bytes()), (116, &9.0_f32.to_le_bytes())]),
         edited(&[(112, &f32::NAN.to_le_bytes())]),
         edited(&[(VOXELS_AT, &f32::NAN.to_le_bytes())]),

@@ -9,10 +9,25 @@ use nifti::NiftiType;
 use rayon::prelude::*;
 use zlib_rs::{Deflate, DeflateConfig, DeflateFlush, Strategy};
 
-use super::header::HEADER_BYTES;
-use crate::{Grid, Volume};
+use super::header::{ALIGNED_CODE, HEADER_BYTES, SCANNER_CODE};
+use crate::{Grid, Scanner, Template, Volume};
 
 const BLOCK_VOXELS: usize = 1 << 18;
+
+/// A space that a header can name.
+pub trait Space {
+    /// Its `qform_code` and `sform_code`.
+    const CODE: i16;
+}
+
+impl Space for Scanner {
+    const CODE: i16 = SCANNER_CODE;
+}
+
+/// As SPM marks its normalised maps.
+impl Space for Template {
+    const CODE: i16 = ALIGNED_CODE;
+}
 
 /// How values are stored. An integer holds the nearest multiple of `step` within its range.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,12 +67,12 @@ impl Storage {
 }
 
 /// Writes a volume as a `.nii.gz` file.
-pub fn write<S>(path: &Path, volume: &Volume<f32, S>, storage: Storage) -> io::Result<()> {
+pub fn write<S: Space>(path: &Path, volume: &Volume<f32, S>, storage: Storage) -> io::Result<()> {
     std::fs::write(path, encode(&volume.grid, &[&volume.data], storage)?)
 }
 
 /// The bytes of a `.nii.gz` file with these frames; more than one makes it four-dimensional.
-pub fn encode<S>(grid: &Grid<S>, frames: &[&[f32]], storage: Storage) -> io::Result<Vec<u8>> {
+pub fn encode<S: Space>(grid: &Grid<S>, frames: &[&[f32]], storage: Storage) -> io::Result<Vec<u8>> {
     let header = deflate(&header(grid, frames.len(), storage)?)?;
     let blocks = frames
         .par_iter()
@@ -93,8 +108,7 @@ fn deflate(bytes: &[u8]) -> io::Result<(Vec<u8>, Crc)> {
 }
 
 /// The `nifti` crate writes neither scaled integers nor to memory, so the fields go in at their offsets.
-fn header<S>(grid: &Grid<S>, frames: usize, storage: Storage) -> io::Result<Vec<u8>> {
-    const SCANNER_ANATOMY: i16 = 1;
+fn header<S: Space>(grid: &Grid<S>, frames: usize, storage: Storage) -> io::Result<Vec<u8>> {
     const MILLIMETRES_AND_SECONDS: u8 = 2 | 8;
     let [nx, ny, nz] = grid.dims;
     let dim = [if frames > 1 { 4 } else { 3 }, nx, ny, nz, frames, 1, 1, 1].map(i16::try_from);
@@ -119,7 +133,7 @@ fn header<S>(grid: &Grid<S>, frames: usize, storage: Storage) -> io::Result<Vec<
         (76, floats(&[qfac, dx, dy, dz, 1.0, 1.0, 1.0, 1.0])),
         (108, floats(&[header.len() as f64, step.into(), 0.0])),
         (123, vec![MILLIMETRES_AND_SECONDS]),
-        (252, shorts(&[SCANNER_ANATOMY; 2])),
+        (252, shorts(&[S::CODE; 2])),
         (256, floats(&[turn.x, turn.y, turn.z, origin.x, origin.y, origin.z])),
         (280, floats(grid.to_world.rows().as_flattened())),
         (344, b"n+1\0".to_vec()),

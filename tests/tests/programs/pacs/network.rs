@@ -156,7 +156,10 @@ fn stow_answers_for_each_instance() {
     assert_eq!(stow(&daemon, "/1.2.3", &[&whole], "").0, 409);
     let (status, xml) = stow(&daemon, "", &[small], "Accept: application/dicom+xml");
     assert!(
-        status == 409 && xml.contains("<DicomAttribute tag=\"00081197\" vr=\"US\"><Value number=\"1\">49152<"),
+        status == 409
+            && xml.contains(
+                "<DicomAttribute tag=\"00081197\" vr=\"US\" keyword=\"FailureReason\"><Value number=\"1\">49152<"
+            ),
         "{xml}"
     );
     assert!(files(&work.path().join("state/received")).is_empty());
@@ -165,6 +168,6 @@ fn stow_answers_for_each_instance() {
         stow(&daemon, &format!("/{}", attribute(&head, "StudyInstanceUID").pop().unwrap()), &[b"text", &whole], "");
     let module: Value = serde_json::from_str(&json).unwrap();
     assert_eq!((status, &module["00081199"]["Value"][0]["00081155"]["Value"][0]), (202, &uid.into()));
-    assert_eq!(module["00081198"]["Value"][0]["00081197"]["Value"][0], 0xc000);
+    assert_eq!(module["0008119A"]["Value"][0]["00081197"]["Value"][0], 0xc000);
     assert_eq!(daemon.wait_for_results(1)[0].1["status"], "done");
 }

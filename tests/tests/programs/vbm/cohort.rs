@@ -64,7 +64,8 @@ fn sites_and_resolutions_agree() {
     for site in ["IXI-Guys", "IXI-HH", "Novosibirsk"] {
         let (own, others): (Vec<_>, Vec<_>) =
             scans.iter().cloned().partition(|scan| scan.site.as_deref() == Some(site));
-        let norms = Norms::fit(&others, METHOD_VERSION, "the other sites").unwrap();
+        // Without IXI-HH too few scans remain for new curves, so they set only the level and the spread.
+        let norms = Norms::refit(&others, Norms::shipped(), METHOD_VERSION, "the other sites").unwrap();
         let zs: Vec<_> = own.iter().map(|scan| z(&norms, &scan.regions_ml, &scan.person)).collect();
         shifts.push((
             format!("{site} left out"),

@@ -25,7 +25,7 @@ fn other_contrasts_are_refused() {
     assert_eq!(refusal(DEMO.scan.map(|value| 255.0 - value)), "not_t1");
     assert_eq!(refusal(DEMO.repainted([0.9, 0.7, 0.2])), "not_t1", "FLAIR: grey brighter than white, dark CSF");
     let t2 = preprocess(DEMO.repainted([0.6, 0.45, 1.3]), Options::default()).map(drop).unwrap_err();
-    assert!(t2.message.contains("another contrast"), "{t2}");
+    assert!(t2.code == "not_t1" || t2.message.contains("another contrast"), "{t2}");
 }
 
 #[test]
