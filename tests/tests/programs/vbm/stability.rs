@@ -114,7 +114,7 @@ fn any_pose_scale_and_fine_voxels_give_the_same_volumes() {
     }
 }
 
-/// Prints the table of `docs/method.md`. The method was tuned on the first five heads, and on none of the others.
+/// Prints the table of `docs/method.md`. Only the first five heads were altered in tuning.
 #[test]
 #[ignore = "slow suite"]
 fn many_heads_keep_their_measures() {
