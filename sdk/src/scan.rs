@@ -57,7 +57,7 @@ pub struct Volumes {
 pub struct Region {
     /// Such as `hippocampus_left`.
     pub name: String,
-    /// Its grey matter; for a ventricle, its CSF.
+    /// Its volume; for a part of the cortex, that of its grey matter.
     pub ml: f64,
     /// Standard deviations above the norm for this head size, and for this age and sex where known.
     pub z: Option<f64>,

@@ -3,8 +3,9 @@
 //! - [`fit`] and [`independent`] are the two main commands, and [`run`] is the folder that `fit` leaves.
 //! - [`data`] joins scans to labels, [`network`] defines the networks, and [`train`] trains one.
 //! - [`metrics`], [`occlusion`] and [`report`] judge the result, and [`plugin`] bundles it.
-//! - [`shipped`] makes the models of the three built-in plugins.
+//! - [`shipped`] makes the models of the three built-in plugins, and [`anatomy`] the segmentation networks.
 
+mod anatomy;
 mod data;
 mod fit;
 mod independent;
@@ -37,6 +38,8 @@ enum Command {
     BenchLoader(tools::BenchArgs),
     /// Remake the models and cards of the built-in plugins
     Shipped(shipped::Args),
+    /// Train one of the networks that find the head and its structures
+    Anatomy(anatomy::Args),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         Command::Export(args) => tools::export(args),
         Command::BenchLoader(args) => tools::bench_loader(args),
         Command::Shipped(args) => shipped::run(args),
+        Command::Anatomy(args) => anatomy::run(args),
     };
     outcome.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -2,6 +2,9 @@
 
 use sulcus_sdk::{Error, Output, Plugin, Scan};
 
+/// Mild cognitive impairment from Alzheimer's disease is so rare under this age that a band would only alarm.
+const YOUNGEST_BANDED_YEARS: f64 = 50.0;
+
 struct MciRisk;
 
 impl Plugin for MciRisk {
@@ -13,8 +16,11 @@ impl Plugin for MciRisk {
             (false, true) => "intermediate",
             (false, false) => "low",
         };
-        let output = Output::new(ad.value).label(format!("{band} risk if this person has mild cognitive impairment"));
-        Ok(Output { flags: ad.flags.clone(), ..output })
+        let label = match scan.age {
+            Some(age) if age < YOUNGEST_BANDED_YEARS => format!("no band is given under {YOUNGEST_BANDED_YEARS} years"),
+            _ => format!("{band} risk if this person has mild cognitive impairment"),
+        };
+        Ok(Output { flags: ad.flags.clone(), ..Output::new(ad.value).label(label) })
     }
 }
 
@@ -23,6 +29,13 @@ sulcus_sdk::export!(MciRisk);
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_young_adult_gets_the_score_and_no_band() {
+        let mut scan = Scan::default().with_result("ad", Output::new(0.6));
+        (scan.age, scan.threshold) = (Some(49.0), Some(0.5));
+        assert_eq!(MciRisk::score(&scan).unwrap(), Output::new(0.6).label("no band is given under 50 years"));
+    }
 
     #[test]
     fn bands_follow_the_thresholds_and_carry_the_ad_flags() {

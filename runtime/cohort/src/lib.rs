@@ -12,7 +12,7 @@ mod table;
 
 use serde::{Deserialize, Serialize};
 
-pub use norms::{Expected, Healthy, Norms, NormsError};
+pub use norms::{Expected, Healthy, Norms, NormsError, SHAPE_YEARS, Shape, Shapes};
 pub use table::{Row, Table, TableError};
 
 /// An age past this is a mistake.

@@ -17,6 +17,8 @@ use crate::{Origin, Package, PluginResult, Reason, Region, Sandbox, Setup, Sex, 
 pub struct Scan<'a> {
     /// Who made the maps.
     pub origin: Origin,
+    /// The method of preprocessing that measured the regions.
+    pub method: u32,
     /// `wc1`, `mwc1` and the normalised T1, on SPM's grid.
     pub maps: [Option<&'a [f32]>; 3],
     /// Whole-brain volumes.

@@ -47,6 +47,14 @@ pub fn obstacle(
         let message = "The plugin is not made for maps from another tool. Supply the T1 scan itself.";
         return not_applicable("finished_maps", message.into());
     }
+    if let Some(method) = manifest.bound_method().filter(|&method| method != scan.method) {
+        let message = format!(
+            "The plugin was fitted to the regional volumes of method {method}, and these are of method {}. \
+             Use a version of it whose plugin.toml says `method = {0}`.",
+            scan.method
+        );
+        return not_applicable("other_method", message);
+    }
     if let (Some(age), Some([youngest, oldest])) = (scan.age, manifest.ages)
         && !(youngest..=oldest).contains(&age)
     {

@@ -59,6 +59,11 @@ impl Model {
         model
     }
 
+    /// Loads a trusted model that may be run only once or twice, so that the time to load it counts too.
+    pub fn load_for_few_runs(onnx: Vec<u8>) -> Result<Model, Error> {
+        Model::prepare(vet::read(onnx, u64::MAX, None)?, u64::MAX, Isa::available()[0], &Scheme::soonest)
+    }
+
     pub(crate) fn prepare(model: TypedModel, limit_bytes: u64, isa: Isa, choose: Choose) -> Result<Model, Error> {
         let (inputs, outputs) = (ports(&model, &model.inputs)?, ports(&model, &model.outputs)?);
         let plain = vet::Footprint::of(&model)?;

@@ -26,7 +26,8 @@ pub fn run(args: &ConfigArgs) -> Result<ExitCode> {
     if let Some(table) = config.participants.as_deref() {
         checks.push(check("participants", Subjects::check(Some(table)).map(|()| table.display().to_string())));
     }
-    checks.push(check("norms", norms::load(&config).map(|loaded| loaded.name)));
+    let in_use = |loaded: norms::Loaded| loaded.set_aside.map_or(Ok(loaded.name), |why| Err(why.into()));
+    checks.push(check("norms", norms::load(&config).and_then(in_use)));
     checks.extend([plugins::doctor, http::doctor, pacs::doctor].iter().flat_map(|doctor| doctor(&config)));
 
     for Check { subject, outcome } in &checks {

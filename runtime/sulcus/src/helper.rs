@@ -10,6 +10,11 @@ use sulcus_child::{Child, Error, Options, Parent};
 use crate::config::Config;
 use crate::disk::{self, MB};
 
+/// Has glibc keep one heap, on huge pages, and reuse what is freed. By default it maps each image afresh, and
+/// faulting those pages in takes a third of a scan's time.
+const MALLOC_TUNING: &str =
+    "glibc.malloc.hugetlb=1:glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=200000000";
+
 #[derive(Serialize, Deserialize)]
 enum Message<Request> {
     Settings(Box<Config>),
@@ -73,7 +78,8 @@ impl<Request: Serialize, Reply: DeserializeOwned> Helper<Request, Reply> {
     pub fn start(&mut self) -> Result<(), Fault> {
         if !self.child.as_ref().is_some_and(Child::is_alive) {
             let memory_bytes = Some(u64::from(self.config.workers.memory_mb.get()) * MB);
-            let mut child = Child::spawn(&self.command, &Options { memory_bytes, ..Options::default() })?;
+            let env = vec![("GLIBC_TUNABLES".into(), MALLOC_TUNING.into())];
+            let mut child = Child::spawn(&self.command, &Options { memory_bytes, env, ..Options::default() })?;
             child.send(&Message::Settings(Box::new(self.config.clone())))?;
             self.child = Some(child);
         }

@@ -12,7 +12,7 @@ use sulcus_vbm::{METHOD_VERSION, Maps};
 
 use crate::cli::WrongCall;
 use crate::config::Config;
-use crate::record::{Region, Subject};
+use crate::record::{Reason, Region, Subject};
 
 /// The `[norms]` table.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -29,20 +29,36 @@ pub struct Loaded {
     pub norms: Norms,
     /// `built-in` or `site`, and a digest of the content.
     pub name: String,
+    /// What each result says when the site's own norms belong to another method, so that the built-in ones are used.
+    pub set_aside: Option<Reason>,
 }
 
+/// The code of [`Loaded::set_aside`].
+pub const SET_ASIDE: &str = "site_norms_unused";
+
 pub fn load(config: &Config) -> Result<Loaded> {
-    let (kind, norms) = match &config.norms.file {
-        Some(file) => ("site", Norms::read(file, METHOD_VERSION).with_context(|| file.display().to_string())?),
+    let read = |file: &PathBuf| Norms::read(file).with_context(|| file.display().to_string());
+    let site = config.norms.file.as_ref().map(read).transpose()?;
+    let set_aside =
+        site.as_ref().map(|site| site.method_version).filter(|&method| method != METHOD_VERSION).map(|method| {
+            let message = format!(
+                "The site's norms belong to method {method}, so the built-in ones are used. \
+             Run the healthy scans again, then `sulcus norms fit`."
+            );
+            Reason { code: SET_ASIDE.into(), message }
+        });
+    let (kind, norms) = match site.filter(|_| set_aside.is_none()) {
+        Some(site) => ("site", site),
         None => ("built-in", Norms::shipped().clone()),
     };
-    Ok(Loaded { name: format!("{kind} {}", &crate::job::digest(norms.to_json())[..12]), norms })
+    Ok(Loaded { name: format!("{kind} {}", &crate::job::digest(norms.to_json())[..12]), norms, set_aside })
 }
 
 impl Loaded {
-    /// Each region's volume and z-score. Another tool's maps have no z-scores.
+    /// Each region's volume and z-score. Another tool's maps have no z-scores, nor have those of an older method.
     pub fn regions(&self, maps: &Maps, subject: Subject) -> BTreeMap<String, Region> {
-        let person = maps.volumes_ml.tiv.map(|tiv_ml| Person { tiv_ml, age_years: subject.age, sex: subject.sex });
+        let tiv_ml = maps.volumes_ml.tiv.filter(|_| maps.method == self.norms.method_version);
+        let person = tiv_ml.map(|tiv_ml| Person { tiv_ml, age_years: subject.age, sex: subject.sex });
         let region = |name, ml| Region { ml, z: person.and_then(|person| self.norms.z(name, ml, &person)) };
         maps.regions_ml.iter().map(|(name, &ml)| (name.clone(), region(name, ml))).collect()
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sulcus_dicom::{Scan, Verdict};
-use sulcus_vbm::{Maps, Options};
+use sulcus_vbm::{METHOD_VERSION, Maps, Options, Refusal};
 use sulcus_volume::nifti;
 
 use crate::config::Config;
@@ -76,7 +76,7 @@ impl Pipeline {
         let mut clock = Clock { start: Instant::now(), last: Instant::now(), seconds: BTreeMap::new() };
         let earlier = earlier.as_ref().map(|AnyPath(folder)| folder.as_path());
         let is_rescore = job.task == Task::Rescore;
-        self.plugins.prepare();
+        self.plugins.prepare(record.provenance.method);
 
         let made = match earlier.filter(|_| is_rescore) {
             Some(earlier) => {
@@ -87,11 +87,17 @@ impl Pipeline {
         };
         let mut maps = match made {
             Ok(maps) => maps,
-            Err(reason) => return Ok(Record { seconds: clock.seconds, ..record.unscored(Status::Refused, reason) }),
+            Err(refusal) => return refused(Record { seconds: clock.seconds, ..record }, *refusal, &folder),
         };
         maps.seconds.iter().for_each(|&(stage, seconds)| clock.set(stage, seconds));
         stored::round(&mut maps);
-        record.regions = self.norms.regions(&maps, record.subject);
+        // Volumes of an older method keep the z-scores that their own norms gave them.
+        if maps.method == METHOD_VERSION {
+            record.regions = self.norms.regions(&maps, record.subject);
+            record.provenance.norms = Some(self.norms.name.clone());
+            maps.quality.notes.retain(|note| note.code != norms::SET_ASIDE);
+            maps.quality.notes.extend(self.norms.set_aside.clone());
+        }
 
         let (scores, written) = rayon::join(
             || self.plugins.score(&maps, &record.regions, record.subject),
@@ -103,14 +109,14 @@ impl Pipeline {
         clock.lap("score");
 
         (record.volumes_ml, record.qc) = (Some(maps.volumes_ml), maps.quality.clone());
-        (record.provenance.maps, record.provenance.norms) = (Some(maps.origin), Some(self.norms.name.clone()));
+        record.provenance.maps = Some(maps.origin);
         (record.provenance.finished, record.seconds) = (Timestamp::now(), clock.seconds.clone());
         self.present(&record, &maps, job.scan.as_deref(), earlier, &folder)?;
         clock.lap("report");
         Ok(Record { seconds: clock.seconds, ..record })
     }
 
-    fn make_maps(&self, job: &mut Job, clock: &mut Clock) -> Result<Maps, Reason> {
+    fn make_maps(&self, job: &mut Job, clock: &mut Clock) -> Result<Maps, Box<Refusal>> {
         let read = |index: usize| {
             nifti::read(&job.files[index].path)
                 .map_err(|error| Reason { code: error.code().into(), message: error.to_string() })
@@ -123,7 +129,7 @@ impl Pipeline {
                 }
                 let (wc1, mwc1) = rayon::join(|| read(0), || read(1));
                 clock.lap("read");
-                return sulcus_vbm::from_finished_maps(wc1?, mwc1?);
+                return Ok(sulcus_vbm::from_finished_maps(wc1?, mwc1?)?);
             }
             Task::Series => {
                 let scan = match job.scan.take() {
@@ -161,4 +167,12 @@ impl Pipeline {
         );
         page.and(objects)
     }
+}
+
+/// Ends a record with its reason and measures, and leaves a picture of what was seen.
+fn refused(record: Record, Refusal { concern, quality, seen }: Refusal, folder: &Path) -> Result<Record> {
+    if let Some(seen) = seen {
+        std::fs::write(folder.join(report::seen::FILE_NAME), report::seen::draw(&seen).png())?;
+    }
+    Ok(Record { qc: quality, ..record.unscored(Status::Refused, concern) })
 }

@@ -17,6 +17,8 @@ pub const MWC1: &str = "mwc1.nii.gz";
 const WC2: &str = "wc2.nii.gz";
 const WC3: &str = "wc3.nii.gz";
 const WT1: &str = "wt1.nii.gz";
+const WLABELS: &str = "wlabels.nii.gz";
+const LABELS: &str = "labels.nii.gz";
 pub const NATIVE: [&str; 3] = ["c1.nii.gz", "c2.nii.gz", "c3.nii.gz"];
 
 const MODULATED: Storage = Storage::U16 { step: 1.0 / 4096.0 };
@@ -50,8 +52,19 @@ pub fn round(maps: &mut Maps) {
 /// Gives the digest of `wc1` and `mwc1`.
 pub fn write_maps(maps: &Maps, folder: &Path) -> io::Result<String> {
     each_map!(maps, as_ref, &).try_for_each(|(name, storage, map)| nifti::write(&folder.join(name), map, storage))?;
-    let mut native = NATIVE.iter().zip(maps.native.iter().flat_map(|native| &native.tissues));
-    native.try_for_each(|(name, map)| nifti::write(&folder.join(name), map, Storage::FRACTION))?;
+    if let Some(labels) = &maps.labels {
+        let fill_row = |[j, k]: [usize; 2], row: &mut [u16]| {
+            row.iter_mut()
+                .zip(&labels.data[labels.grid.index([0, j, k])..])
+                .for_each(|(out, &number)| *out = number as u16);
+        };
+        std::fs::write(folder.join(WLABELS), nifti::encode_labels(&labels.grid, fill_row)?)?;
+    }
+    if let Some(native) = &maps.native {
+        std::fs::write(folder.join(LABELS), nifti::encode_labels(&native.grid, native.label_rows())?)?;
+        let mut tissues = NATIVE.iter().zip(native.tissues.iter().flatten());
+        tissues.try_for_each(|(name, map)| nifti::write(&folder.join(name), map, Storage::FRACTION))?;
+    }
     crate::intake::fingerprint([&*folder.join(WC1), &*folder.join(MWC1)])
 }
 
@@ -82,15 +95,17 @@ pub fn read_maps(folder: &Path, record: &Record) -> Result<Maps> {
         let map = path.exists().then(|| nifti::read(&path).with_context(|| format!("cannot read the stored {name}")));
         Ok(map.transpose()?.map(Volume::assume_space))
     };
-    let mut maps = [WC1, MWC1, WC2, WC3, WT1].par_iter().map(read).collect::<Result<Vec<_>>>()?.into_iter();
+    let mut maps = [WC1, MWC1, WC2, WC3, WT1, WLABELS].par_iter().map(read).collect::<Result<Vec<_>>>()?.into_iter();
     let mut next = || maps.next().flatten();
     Ok(Maps {
         origin,
+        method: record.provenance.method,
         wc1: next().context("the stored wc1.nii.gz is missing")?,
         mwc1: next().context("the stored mwc1.nii.gz is missing")?,
         wc2: next(),
         wc3: next(),
         t1: next(),
+        labels: next(),
         native: None,
         volumes_ml,
         regions_ml: record.regions.iter().map(|(name, region)| (name.clone(), region.ml)).collect(),

@@ -123,6 +123,7 @@ impl Workers {
     }
 
     /// Whether a scored result already has these norms and a result from each plugin as it is now.
+    /// The norms and plugins of another method than its own are not for it.
     pub fn is_current(&self, record: &Record) -> Result<bool> {
         let has = |package: &plugins::Package| {
             let result = record.plugins.get(&package.manifest.name);
@@ -130,8 +131,12 @@ impl Workers {
                 result.bundle_sha256 == package.sha256 && result.status != plugins::Status::Failed
             })
         };
-        let packages = plugins::catalog(&self.config, &self.chosen)?;
-        Ok(record.provenance.norms.as_ref() == Some(&self.norms) && packages.iter().all(has))
+        let due = plugins::due_on(record.provenance.method, plugins::entries(&self.config, &self.chosen)?);
+        Ok(!self.has_newer_norms(record) && due.values().flatten().all(has))
+    }
+
+    fn has_newer_norms(&self, record: &Record) -> bool {
+        record.provenance.method == sulcus_vbm::METHOD_VERSION && record.provenance.norms.as_ref() != Some(&self.norms)
     }
 
     /// Tries a job once. `None` means that a stored result needs no scoring again.
@@ -171,7 +176,7 @@ impl Workers {
     fn revision_of(&self, mut stored: Record) -> Record {
         stored.provenance.revision += 1;
         stored.provenance.sulcus = env!("CARGO_PKG_VERSION").into();
-        if stored.provenance.norms.as_ref() != Some(&self.norms) {
+        if self.has_newer_norms(&stored) {
             stored.plugins.clear();
         }
         stored

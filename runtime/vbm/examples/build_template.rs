@@ -14,7 +14,6 @@ fn main() -> Result<()> {
     anyhow::ensure!(!scans.is_empty(), "the priors need scans to average");
     let read = |name: &str| nifti::read(&sources.join(format!("{name}.nii.gz"))).context(name.to_owned());
     let icbm = Icbm {
-        head: read("icbm_head")?,
         mask: read("icbm_mask")?,
         grey: read("icbm_grey")?,
         white: read("icbm_white")?,
@@ -27,7 +26,7 @@ fn main() -> Result<()> {
 
     for (name, image) in assets.named() {
         let largest = image.data.iter().copied().fold(1e-6, f32::max);
-        let step = if name.ends_with("labels") { 1.0 } else { largest / 255.0 };
+        let step = if ["labels", "parcels"].contains(&name) { 1.0 } else { largest / 255.0 };
         nifti::write(&out.join(format!("{name}.nii.gz")), image, Storage::U8 { step })?;
     }
     Ok(())

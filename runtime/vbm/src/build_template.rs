@@ -1,25 +1,24 @@
 //! Makes the template's images from their public sources.
 //!
-//! ICBM152 is warped onto SPM's tissue priors, and carries its head, mask and atlas along. The shipped priors
+//! ICBM152 is warped onto SPM's tissue priors, and carries its mask and atlas along. The shipped priors
 //! are then the mean of real scans normalised to SPM's, so that nothing of SPM's own is shipped.
 
 use nalgebra::{Matrix3, Vector3};
-use sulcus_volume::{Affine, Grid, Scanner, Template as Space, Volume, spm_grid};
+use sulcus_anatomy::Structure;
+use sulcus_volume::statistics::ramp;
+use sulcus_volume::{Affine, Scanner, Template as Space, Volume, spm_grid};
 
-use crate::intensity::Levels;
-use crate::regions::{Substance, grown, structure, substance};
+use crate::regions::{self, Label, Source};
 use crate::register::Warp;
 use crate::scan::at_resolution;
 use crate::smooth_field::Smoothness;
-use crate::statistics::{quantile, ramp};
 pub use crate::template::Assets;
-use crate::template::{Image, MATCHING_SIGMA_MM, Template, box_grid, brain_grid, lattice};
-use crate::{Concern, Options, normalise, temporal};
+use crate::template::{Image, MATCHING_SIGMA_MM, Template, brain_grid, lattice};
+use crate::{NETWORKS, Options, Refusal, normalise};
 
 /// ICBM152 2009, in its own space.
 #[allow(missing_docs)]
 pub struct Icbm {
-    pub head: Volume,
     pub mask: Volume,
     pub grey: Volume,
     pub white: Volume,
@@ -31,45 +30,41 @@ pub fn scaffold(icbm: &Icbm, spm_priors: [Image; 2]) -> Assets {
     let [grey, white] = spm_priors.map(|prior| prior.resampled(brain_grid(2.0)));
     let blank = |grid| Volume::filled(grid, 0.0);
     let mut assets = Assets {
-        head: blank(lattice()),
         cavity: grey.zip(&white, |grey, white| grey + white).blurred([3.0; 3]).map(|brain| f32::from(brain > 0.1)),
         mean_mwc1: grey.resampled(lattice()),
         grey,
         white,
         labels: blank(spm_grid()),
-        temporal_tones: blank(temporal::grid()),
-        temporal_labels: blank(temporal::grid()),
+        parcels: blank(spm_grid()),
     };
     let tissues = [&icbm.grey, &icbm.white].map(|tissue| at_resolution(tissue, 2.0, 0.0));
 
-    let warp = normalise::warp_to_priors(&tissues, identity(), &Template::new(assets.clone()), normalise::FINAL);
+    let warp = normalise::warp_to_priors(&tissues, identity(), &Template::new(assets.clone()));
 
-    // The head reaches below ICBM's last slice, which is repeated there so that the neck has no false edge.
-    let head = at_resolution(&without_haze(&icbm.head), 0.0, 0.87);
-    let head_grid = box_grid([-99.0, -135.0, -105.0], [99.0, 108.0, 111.0], 3.0);
-    let (sampler, locator) = (head.sampler(), warp.locator(&head_grid, &head.grid));
-    assets.head = Volume::from_fn(head_grid, |voxel| sampler.clamped(locator.of(voxel)));
     assets.cavity = warp.pull(&icbm.mask.blurred([1.0; 3]), brain_grid(2.0));
+    let (sampler, locator) = (icbm.cerebra.sampler(), warp.locator(&spm_grid(), &icbm.cerebra.grid));
+    let labels = Volume::from_fn(spm_grid(), |voxel| sampler.nearest(locator.of(voxel)) as Label);
+
     // Labels grow to catch what a smooth warp leaves beside them. The medial temporal structures keep their
     // size, because what borders them, such as the choroid plexus, is not theirs.
-    let labels = nearest(&icbm.cerebra, &warp, spm_grid()).map(|label| label as u8);
-    assets.labels =
-        (0..3).fold(labels, |labels, _| grown(&labels, |_, label| !temporal::measures_grey(label))).map(f32::from);
-    assets.temporal_labels = nearest(&icbm.cerebra, &warp, temporal::grid());
-
-    let scaffold = Template::new(assets.clone());
-    let levels = Levels::measure(&warp.pull(&icbm.head, lattice()).data, &scaffold.lattice_priors.data);
-    let tones = icbm.head.zip(&icbm.mask, |value, mask| levels.tone(value).clamp(0.0, 2.5) * mask);
-    assets.temporal_tones = warp.pull(&tones, temporal::grid());
+    let may_grow = |label| !regions::MEDIAL_TEMPORAL[..4].iter().any(|name| regions::name(label).starts_with(name));
+    assets.labels = grown(labels.clone(), 3, may_grow).map(f32::from);
+    let is_parcel = |label| match regions::source(label) {
+        Source::Network(structure) => structure == Structure::CerebellarCortex,
+        Source::Parcel | Source::Vermis | Source::Chiasm => true,
+    };
+    let parcels = labels.map(|label| if label > 0 && is_parcel(label) { label } else { 0 });
+    // The chiasm takes white matter too, so it would swallow its neighbours.
+    assets.parcels = grown(parcels, 6, |label| regions::source(label) != Source::Chiasm).map(f32::from);
     assets
 }
 
 /// Replaces SPM's priors by the mean of `scans` and their mirror images.
-pub fn with_cohort_priors(mut assets: Assets, scans: impl Iterator<Item = Volume>) -> Result<Assets, Concern> {
+pub fn with_cohort_priors(mut assets: Assets, scans: impl Iterator<Item = Volume>) -> Result<Assets, Box<Refusal>> {
     let template = Template::new(assets.clone());
     let (mut sums, mut count) = ([(); 3].map(|()| Volume::filled(spm_grid(), 0.0)), 0.0);
     for scan in scans {
-        let maps = crate::pipeline::run(scan, Options::default(), &template)?;
+        let maps = crate::pipeline::run(scan, Options::default(), &NETWORKS, &template)?;
         for (sum, map) in sums.iter_mut().zip([maps.wc1, maps.wc2.expect("our own maps have it"), maps.mwc1]) {
             let last = sum.grid.dims[0] - 1;
             *sum =
@@ -86,8 +81,9 @@ pub fn with_cohort_priors(mut assets: Assets, scans: impl Iterator<Item = Volume
     [assets.grey, assets.white] = means.map(|mean| warp.pull(&mean, brain_grid(2.0)));
 
     // Where white matter meets CSF the mean has a rim of false grey matter, far from any grey region of the atlas.
+    let diencephalon = Source::Network(Structure::VentralDiencephalon);
     let is_grey = |label: f32| {
-        label > 0.0 && (substance(label as u8) == Substance::Grey || structure(label as u8) == "ventral_diencephalon")
+        label > 0.0 && (regions::is_grey(label as Label) || regions::source(label as Label) == diencephalon)
     };
     let near_grey = assets.labels.map(|label| f32::from(is_grey(label))).blurred([2.0; 3]).resampled(brain_grid(2.0));
     let rim = assets.grey.zip(&near_grey, |grey, near| grey * ramp(near, 0.1, 0.02));
@@ -97,17 +93,25 @@ pub fn with_cohort_priors(mut assets: Assets, scans: impl Iterator<Item = Volume
     Ok(assets)
 }
 
-/// Averaging left a haze in the air around ICBM's head, which no single scan has.
-fn without_haze(head: &Volume) -> Volume {
-    let bright = quantile(&mut head.data.clone(), 0.98);
-    head.map(|value| value * ramp(value, 0.13 * bright, 0.3 * bright))
-}
-
 fn identity() -> Affine<Space, Scanner> {
     Affine::new(Matrix3::identity(), Vector3::zeros())
 }
 
-fn nearest(labels: &Volume, warp: &Warp, grid: Grid<Space>) -> Image {
-    let (sampler, locator) = (labels.sampler(), warp.locator(&grid, &labels.grid));
-    Volume::from_fn(grid, |voxel| sampler.nearest(locator.of(voxel)))
+/// Gives each unlabelled voxel the commonest label among its six neighbours that may grow, `steps` times over.
+fn grown(labels: Volume<Label, Space>, steps: usize, may_grow: impl Fn(Label) -> bool) -> Volume<Label, Space> {
+    let may_grow: Vec<bool> = (0..=regions::REGION_COUNT).map(|label| label > 0 && may_grow(label)).collect();
+    let dims = labels.grid.dims;
+    (0..steps).fold(labels, |labels, _| {
+        Volume::from_fn(labels.grid, |voxel| {
+            let neighbours: [Label; 6] = std::array::from_fn(|side| {
+                let (mut next, axis) = (voxel, side / 2);
+                next[axis] =
+                    if side % 2 == 0 { voxel[axis].saturating_sub(1) } else { (voxel[axis] + 1).min(dims[axis] - 1) };
+                labels.at(next)
+            });
+            let votes = |label: &Label| neighbours.iter().filter(|other| *other == label).count();
+            let offers = neighbours.into_iter().filter(|&label| may_grow[usize::from(label)]);
+            if labels.at(voxel) > 0 { labels.at(voxel) } else { offers.max_by_key(votes).unwrap_or(0) }
+        })
+    })
 }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use sulcus_volume::{Blend, Grid, Volume};
 
-use crate::template::Prior;
+use crate::prior::Prior;
 
 /// A coarse volume read row by row on a finer grid with the same axes.
 pub struct Enlarged<'a> {
@@ -38,7 +38,7 @@ impl<'a> Enlarged<'a> {
             for (i, out) in line.iter_mut().enumerate() {
                 *out = a[i].blend(b[i], fy).blend(c[i].blend(d[i], fy), fz);
             }
-            if line.iter().any(|&fields| Prior::from_channels(fields).depth > 0.01) {
+            if line.iter().any(|&fields| Prior::from_channels(fields).cavity > 0.01) {
                 for (out, &(i, fx)) in values.iter_mut().zip(xs) {
                     *out = line[i].blend(line[i + 1], fx);
                 }

@@ -4,9 +4,8 @@ use std::time::Instant;
 
 use sulcus_volume::{Volume, spm_grid};
 
-use crate::regions::Substance;
 use crate::template::{Image, Template};
-use crate::{Concern, Maps, Origin, Quality, TissueVolumes, inspect, quality};
+use crate::{Concern, METHOD_VERSION, Maps, Origin, Quality, TissueVolumes, inspect, quality};
 
 /// A density may pass 1 by this much through rounding and interpolation.
 const GREATEST_DENSITY: f32 = 1.1;
@@ -43,12 +42,14 @@ pub fn measure(wc1: Volume, mwc1: Volume, template: &Template) -> Result<Maps, C
 
     Ok(Maps {
         origin: Origin::FinishedMaps,
-        regions_ml: template.atlas.volumes_ml(&[Substance::Grey], |_, index| mwc1.data[index]),
+        method: METHOD_VERSION,
+        regions_ml: template.atlas.grey_ml(&mwc1),
         wc1,
         mwc1,
         t1: None,
         wc2: None,
         wc3: None,
+        labels: None,
         native: None,
         volumes_ml: TissueVolumes { gm, wm: None, csf: None, tiv: None },
         quality,

@@ -1,15 +1,17 @@
 //! The measures that quality control judges.
 
+use sulcus_anatomy::field::usual_brightness;
+use sulcus_anatomy::{Cranium, Deep, Location, Networks, Structure};
+use sulcus_volume::statistics::{Line, quantile, select, spread};
 use sulcus_volume::{Grid, Volume};
 
-use crate::TissueVolumes;
 use crate::intensity::{Intensity, Levels};
 use crate::normalise::Normalised;
+use crate::prior::{Prior, Priors};
 use crate::quality::{self, Concern, Quality};
-use crate::register::{Warp, pose::Pose, relief::Relief};
+use crate::register::Warp;
 use crate::scan::at_resolution;
-use crate::statistics::{Line, quantile, select, spread};
-use crate::template::{Image, Prior, Template, lattice};
+use crate::template::{Image, Template, lattice};
 
 /// Whether the grid could hold a brain in enough detail.
 pub fn geometry(grid: &Grid, quality: &mut Quality) -> Result<(), Concern> {
@@ -20,90 +22,98 @@ pub fn geometry(grid: &Grid, quality: &mut Quality) -> Result<(), Concern> {
     quality.check(&quality::EXTENT, if grid.to_world.is_regular() { sides_mm.fold(f64::MAX, f64::min) } else { 0.0 })
 }
 
-/// Whether the scan shows a T1-weighted head, and all of its brain. `view` is the scan's own grid.
-pub fn head(
-    scan: &Volume,
-    view: &Grid,
-    pose: &Pose,
-    template: &Template,
-    quality: &mut Quality,
-) -> Result<(), Concern> {
-    if quality::LIKENESS.flags(pose.likeness) {
-        let mut small = at_resolution(scan, 3.3, 0.0);
+/// Whether the locator found a head. Where it is in doubt, it is also shown the scan's negative.
+pub fn head(scan: &Volume, location: &Location, networks: &Networks, quality: &mut Quality) -> Result<(), Concern> {
+    if quality::HEAD.flags(location.confidence) {
+        let small = at_resolution(scan, 3.3, 0.0);
         let brightest = quantile(&mut small.data.clone(), 0.999);
-        small.data.iter_mut().for_each(|value| *value = (brightest - *value).max(0.0));
-        let negative = Pose::upright(&Relief::new(&small), &template.appearances);
-        quality.check(&quality::INVERSION, negative.likeness - pose.likeness)?;
-        // A fit to part of a head slides off toward the neck, and would hide what is missing.
-        let part = Pose::partial(&Relief::new(scan).within_bounds(), &template.appearances);
-        if !quality::LIKENESS.flags(part.likeness) {
-            coverage(scan, view, &Warp::new(part.fit.affine), template, &mut Quality::default())?;
+        let negative = networks.locate(&small.map(|value| (brightest - value).max(0.0)));
+        if !quality::HEAD.flags(negative.confidence) {
+            quality.check(&quality::INVERSION, negative.confidence - location.confidence)?;
         }
     }
-    quality.check(&quality::LIKENESS, pose.likeness)?;
-    coverage(scan, view, &Warp::new(pose.fit.affine), template, quality).map_err(|concern| blame(pose, concern))
+    quality.check(&quality::HEAD, location.confidence)
 }
 
 /// The reason for refusing an image: `concern`, unless it hardly looked like a head in the first place.
-pub fn blame(pose: &Pose, concern: Concern) -> Concern {
-    if quality::LIKENESS.flags(pose.likeness) { quality::LIKENESS.beside(&concern) } else { concern }
+pub fn blame(quality: &Quality, concern: Concern) -> Concern {
+    let is_doubted = quality::HEAD.is_raised_in(quality) && concern.code != "not_a_brain";
+    if is_doubted { quality::HEAD.beside(&concern) } else { concern }
 }
 
-fn coverage(
-    scan: &Volume,
-    view: &Grid,
-    warp: &Warp,
-    template: &Template,
-    quality: &mut Quality,
-) -> Result<(), Concern> {
+/// Whether all of the brain is there. `view` is the scan's own grid.
+///
+/// It asks where the template's brain falls, because the coarse network draws a cut brain as a smaller one.
+pub fn coverage(cranium: &Cranium, location: &Location, view: &Grid, template: &Template, quality: &mut Quality) -> Result<(), Concern> {
     /// An affine fit places the brain's edge no better than this.
     const SLACK_VOXELS: f32 = 1.5;
-    let (priors, grid) = (&template.lattice_priors, lattice());
+    let (warp, grid) = (Warp::new(location.pose), lattice());
+    let brain = template.tissues.images[0].zip(&template.tissues.images[1], |grey, white| grey + white);
+    let in_brain = |image: &Image| select(&image.data, &brain.data, |brain| brain > 0.6);
+
     let locator = warp.locator(&grid, view);
-    let within =
-        |(place, count): (f32, usize)| (-0.5 - SLACK_VOXELS..count as f32 - 0.5 + SLACK_VOXELS).contains(&place);
+    let within = |(place, count): (f32, usize)| (-0.5 - SLACK_VOXELS..count as f32 - 0.5 + SLACK_VOXELS).contains(&place);
     let outside = Volume::from_fn(grid, |voxel| f32::from(!locator.of(voxel).into_iter().zip(view.dims).all(within)));
-    let in_brain = |image: &Image| select(&image.data, &priors.data, |prior| prior.brain() > 0.6);
     quality.check(&quality::OUTSIDE, percent(&in_brain(&outside), |outside| outside > 0.0))?;
 
-    let mut signal = in_brain(&warp.pull(scan, grid).blurred([3.0; 3]));
+    let mut signal = in_brain(&warp.pull(&cranium.image, grid).blurred([3.0; 3]));
     let faint = 0.15 * quantile(&mut signal, 0.7);
     quality.check(&quality::BLANK, percent(&signal, |value| value <= faint))
 }
 
-/// Whether the tissues are ordered as in T1.
-pub fn contrast(levels: Levels, quality: &mut Quality) -> Result<(), Concern> {
-    quality.check(&quality::CONTRAST, f64::from(1.0 - levels.grey / levels.white))?;
-    quality.check(&quality::FLUID, f64::from(1.0 - levels.csf / levels.grey))
+/// Notes that the intracranial volume is an estimate, if the skull has been stripped.
+pub fn skull(cranium: &Cranium, priors: &Priors, quality: &mut Quality) {
+    /// The scalp is brighter than this share of the brain's usual brightness.
+    const SCALP: f32 = 0.3;
+    /// A stripped brain keeps less than this around it, and a head has several times as much.
+    const LEAST_SCALP_ML: f64 = 150.0;
+    let level = SCALP * usual_brightness(&cranium.image);
+    let is_scalp = |value, channels| f32::from(Prior::from_channels(channels).cavity < 0.1 && value > level);
+    if cranium.image.zip(&priors.channels, is_scalp).integral_ml() < LEAST_SCALP_ML {
+        let message = "The scan has no skull, so its intracranial volume is estimated from the brain.";
+        quality.notes.push(Concern { code: "tiv_estimated".into(), message: message.into() });
+    }
 }
 
-/// Whether the finished maps can be trusted. `seen` is the scan on the lattice.
-pub fn result(
-    maps: &Normalised,
-    seen: &Image,
-    intensity: &Intensity,
-    volumes_ml: TissueVolumes,
-    template: &Template,
-    quality: &mut Quality,
-) -> Result<(), Concern> {
-    let (priors, Levels { grey, white, .. }) = (&template.lattice_priors.data, intensity.levels);
-    contrast(intensity.levels, quality)?;
-    let corrected = seen.zip(&intensity.gain, |value, gain| value * gain).data;
-    let noise = spread(&select(&corrected, priors, |prior| prior.white > 0.95), white);
+/// Whether the tissues are ordered as in T1, stand out from the noise, and show no contrast agent.
+pub fn signal(intensity: &Intensity, template: &Template, quality: &mut Quality) -> Result<(), Concern> {
+    let Intensity { samples, priors, levels: Levels { csf, grey, white }, .. } = intensity;
+    quality.check(&quality::CONTRAST, f64::from(1.0 - grey / white))?;
+    quality.check(&quality::FLUID, f64::from(1.0 - csf / grey))?;
+    let noise = spread(&select(samples, priors, |prior| prior.white > 0.98), *white);
     quality.check(&quality::NOISE, f64::from(noise / (white - grey)))?;
+    // Where the template has CSF, because the network takes what is bright there for brain or for bone.
+    let [usual_grey, usual_white] = [0, 1].map(|tissue| &template.tissues.images[tissue].data);
+    let is_space = |&n: &usize| {
+        template.depth.data[n] > 0.8
+            && usual_white[n] < 0.1
+            && usual_grey[n] + usual_white[n] < 0.6
+            && priors[n].cavity > 0.1
+    };
+    let spaces: Vec<f32> = (0..samples.len()).filter(is_space).map(|n| samples[n]).collect();
+    quality.check(&quality::ENHANCEMENT, percent(&spaces, |value| value > 1.15 * white))
+}
 
+/// Whether the head has an adult's size, and the coarse network is sure of its tissues.
+pub fn cranium(cranium: &Cranium, quality: &mut Quality) -> Result<(), Concern> {
+    let cavity_ml = cranium.cavity_ml();
+    [quality::SMALL, quality::LARGE].iter().try_for_each(|limit| quality.check(limit, cavity_ml))?;
+    quality.check(&quality::TISSUE, cranium.confidence())
+}
+
+/// Whether the fine network is sure of both hippocampi.
+pub fn deep(deep: &Deep, quality: &mut Quality) -> Result<(), Concern> {
+    quality.check(&quality::HIPPOCAMPUS, deep.confidence(Structure::Hippocampus))
+}
+
+/// Whether the warped maps can be trusted.
+pub fn maps(maps: &Normalised, template: &Template, quality: &mut Quality) -> Result<(), Concern> {
+    quality.measures.insert("least_jacobian".into(), maps.least_jacobian);
     let fit = |tissue: usize| {
         correlation(&for_comparison(&maps.densities[tissue]), &template.tissues.images[tissue], template)
     };
     quality.check(&quality::FIT, (fit(0) + fit(1)) / 2.0)?;
-    map(&maps.mwc1, template, quality)?;
-
-    let spaces =
-        select(&corrected, priors, |prior: Prior| prior.depth > 0.8 && prior.white < 0.1 && prior.brain() < 0.6);
-    quality.check(&quality::ENHANCEMENT, percent(&spaces, |value| value > 1.15 * white))?;
-    [quality::SMALL, quality::LARGE]
-        .iter()
-        .try_for_each(|limit| quality.check(limit, volumes_ml.tiv.unwrap_or(f64::NAN)))
+    map(&maps.mwc1, template, quality)
 }
 
 /// The correlation of an `mwc1` with the mean (Lu et al.'s quality control).
@@ -117,7 +127,7 @@ pub fn for_comparison(map: &Image) -> Image {
 }
 
 fn correlation(a: &Image, b: &Image, template: &Template) -> f64 {
-    let inside = |image: &Image| select(&image.data, &template.lattice_priors.data, |prior| prior.depth > 0.5);
+    let inside = |image: &Image| select(&image.data, &template.depth.data, |depth| depth > 0.5);
     Line::through(&inside(a), &inside(b)).correlation
 }
 

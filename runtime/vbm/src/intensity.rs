@@ -5,11 +5,14 @@
 //! nothing, and working in logarithms makes the fit independent of the scanner's gamma.
 
 use multiversion::multiversion;
-use sulcus_volume::{Template, Volume};
+use sulcus_volume::statistics::{mode, quantile, select, spread, sum};
+use sulcus_volume::{Affine, Scanner, Template, Volume};
 
+use crate::prior::{Prior, Priors};
+use crate::register::Warp;
 use crate::smooth_field::{SmoothField, Smoothness};
-use crate::statistics::{mode, quantile, select, spread, sum};
-use crate::template::{Image, Prior, lattice};
+use crate::template::{Image, lattice};
+
 /// Waves no shorter than this cannot follow anatomy, and within that the field is nearly free, as surface coils need.
 const SMOOTHNESS: Smoothness =
     Smoothness { wavelength_mm: 70.0, bending: 100.0, stretching: 0.0, size: 0.0, curvature: 0.05 };
@@ -45,14 +48,14 @@ impl Levels {
     }
 
     /// From a scan without bias, and the prior of each of its values.
-    pub fn measure(values: &[f32], priors: &[Prior]) -> Self {
+    fn measure(values: &[f32], priors: &[Prior]) -> Self {
         let mut white = select(values, priors, |prior| prior.white > 0.9);
-        let mut grey = select(values, priors, |prior| prior.grey > 0.7 && prior.measured < 0.5);
-        let mut ventricles = select(values, priors, |prior| prior.depth > 0.999 && prior.brain() < 0.4);
+        let mut grey = select(values, priors, |prior| prior.grey > 0.8);
+        let mut ventricles = select(values, priors, |prior| prior.ventricle > 0.6);
         // Some tools that strip the skull also blank the ventricles.
         ventricles.retain(|&value| value > 0.0);
         let rough = Self {
-            csf: quantile(&mut ventricles, 0.04),
+            csf: quantile(&mut ventricles, 0.25),
             grey: quantile(&mut grey, 0.5),
             white: quantile(&mut white, 0.5),
         };
@@ -69,23 +72,44 @@ impl Levels {
 
 /// How a scan shows its tissues.
 pub struct Intensity {
-    log_bias: SmoothField<1>,
-    /// The scan's arbitrary unit, which is kept out of the field so that the fit starts near its answer.
-    unit: f32,
-    /// What to multiply the scan by, on the lattice.
-    pub gain: Image,
+    /// What to multiply the scan by, to remove its bias.
+    pub gain: Volume,
     pub levels: Levels,
+    /// The scan without its bias at each point of the lattice, and the prior there.
+    pub samples: Vec<f32>,
+    pub priors: Vec<Prior>,
 }
 
 impl Intensity {
-    /// A first estimate from a scan on the lattice, which holds even under a strong coil bias.
-    pub fn estimate(scan: &Image, priors: &Volume<Prior, Template>) -> Self {
+    /// Fits the bias field on the lattice, laid over the head by its pose.
+    pub fn estimate(scan: &Volume, priors: &Priors, pose: Affine<Template, Scanner>) -> Self {
+        let warp = Warp::new(pose);
+        let (scan, priors) =
+            (warp.pick(scan, lattice()), warp.pull(&priors.channels, lattice()).map(Prior::from_channels));
+        let Bias { gain, levels, .. } = Bias::rough(&scan, &priors).sharpened(&scan, &priors);
+        let grid = sulcus_volume::Grid { dims: gain.grid.dims, to_world: gain.grid.to_world.then(&pose) };
+        let samples = scan.zip(&gain, |value, gain| value * gain).data;
+        Self { gain: Volume::new(grid, gain.data), levels, samples, priors: priors.data }
+    }
+}
+
+/// A bias field while it is being fitted.
+struct Bias {
+    log_bias: SmoothField<1>,
+    /// The scan's arbitrary unit, which is kept out of the field so that the fit starts near its answer.
+    unit: f32,
+    gain: Image,
+    levels: Levels,
+}
+
+impl Bias {
+    /// By least squares to the brightness that the priors suggest, which holds even under a strong coil bias.
+    fn rough(scan: &Image, priors: &Volume<Prior, Template>) -> Self {
         let mut log_bias = SmoothField::new(lattice(), SMOOTHNESS);
         let unit =
             quantile(&mut select(&scan.data, &priors.data, |prior| prior.white > 0.5), 0.5).max(f32::MIN_POSITIVE);
         let residuals = scan.zip(priors, |value, prior| {
-            let weight =
-                if value > 0.0 && prior.depth > 0.7 { prior.brain().powi(4) * (1.0 - prior.measured) } else { 0.0 };
+            let weight = if value > 0.0 { prior.brain().powi(4) } else { 0.0 };
             let expected =
                 prior.grey * Levels::TYPICAL.grey + prior.white + (1.0 - prior.brain()) * Levels::TYPICAL.csf;
             (if weight > 0.0 { (value / unit / expected).ln() } else { 0.0 }, weight * 0.3)
@@ -100,27 +124,22 @@ impl Intensity {
             }
             sum(&costs)
         });
-        Self::with_bias(log_bias, unit, scan, priors).sharpened(scan, priors, [1.0, 0.7])
+        Self::new(log_bias, unit, scan, priors)
     }
 
-    fn with_bias(log_bias: SmoothField<1>, unit: f32, scan: &Image, priors: &Volume<Prior, Template>) -> Self {
+    fn new(log_bias: SmoothField<1>, unit: f32, scan: &Image, priors: &Volume<Prior, Template>) -> Self {
         let gain = log_bias.values().map(|[bias]| (-bias).exp() / unit);
         let levels = Levels::measure(&scan.zip(&gain, |value, gain| value * gain).data, &priors.data);
         Self { log_bias, unit, gain, levels }
     }
 
-    /// Improves the estimate, from a scan that is better registered.
-    pub fn refined(self, scan: &Image, priors: &Volume<Prior, Template>) -> Self {
-        self.sharpened(scan, priors, [0.7; 2])
-    }
-
     /// Fits once for each width of the biweight. A width of 1 reaches from grey to white.
-    fn sharpened(mut self, scan: &Image, priors: &Volume<Prior, Template>, widths: [f32; 2]) -> Self {
+    fn sharpened(mut self, scan: &Image, priors: &Volume<Prior, Template>) -> Self {
         let logs =
             scan.zip(priors, |value, prior| if prior.brain() > 0.0 { (value / self.unit).max(1e-6).ln() } else { 0.0 });
         // Grey matter is seldom pure and varies from place to place, so it counts for less.
-        let weights = [priors.map(|prior| 0.5 * prior.grey * (1.0 - prior.measured)), priors.map(|prior| prior.white)];
-        for width in widths {
+        let weights = [priors.map(|prior| 0.5 * prior.grey), priors.map(|prior| prior.white)];
+        for width in [1.0, 0.7, 0.7] {
             if !self.levels.are_ordered() {
                 break;
             }
@@ -130,7 +149,7 @@ impl Intensity {
                 let weights = [&weights[0].data[first..], &weights[1].data[first..]];
                 impurity(slice, &logs.data[first..], weights, centres, width * (centres[1] - centres[0]))
             });
-            self = Self::with_bias(self.log_bias, self.unit, scan, priors);
+            self = Self::new(self.log_bias, self.unit, scan, priors);
         }
         self
     }

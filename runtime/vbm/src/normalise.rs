@@ -1,48 +1,55 @@
 //! The main deformation, which matches a scan's tissues to the priors, and the maps that it gives.
 
-use std::collections::BTreeMap;
-
+use nalgebra::{Rotation3, Vector3};
 use rayon::prelude::*;
+use sulcus_anatomy::field::{BRAIN_CENTRE_MM, TYPICAL_SCALE};
+use sulcus_volume::statistics::sum;
 use sulcus_volume::{Affine, Scanner, Template as Space, Volume, spm_grid};
 
 use crate::intensity::Levels;
-use crate::regions::{Atlas, Substance};
+use crate::regions::{Label, freesurfer_number};
 use crate::register::Warp;
-use crate::register::affine::{Freedom, Landmarks};
+use crate::register::affine::{Fit, Landmarks};
 use crate::scan::at_resolution;
 use crate::segment::{Tissues, unpack};
 use crate::smooth_field::Smoothness;
 use crate::template::{Image, MATCHING_SIGMA_MM, Template, lattice};
 
-/// How closely a warp is fitted.
-#[derive(Clone, Copy)]
-pub struct Effort {
-    wavelength_mm: f64,
-    evaluations: usize,
-}
-
-/// Enough to place the priors for the next segmentation.
-pub const DRAFT: Effort = Effort { wavelength_mm: 28.0, evaluations: 16 };
 /// About as supple as SPM's own warp. A suppler one would give maps less like SPM's.
-pub const FINAL: Effort = Effort { wavelength_mm: 18.0, evaluations: 30 };
+const SMOOTHNESS: Smoothness =
+    Smoothness { wavelength_mm: 18.0, bending: 15.0, stretching: 0.1, size: 1e-5, curvature: 0.004 };
+const EVALUATIONS: usize = 30;
 
 /// Matches grey and white matter to the priors. It sees nothing outside the brain, and starts again from an
 /// affine fit, so a head and its stripped brain get the same warp.
-pub fn warp_to_priors(
-    tissues: &[Volume; 2],
-    start: Affine<Space, Scanner>,
-    template: &Template,
-    effort: Effort,
-) -> Warp {
-    let target = &template.tissues;
+pub fn warp_to_priors(tissues: &[Volume; 2], start: Affine<Space, Scanner>, template: &Template) -> Warp {
     let tissues = tissues.each_ref().map(|tissue| at_resolution(tissue, 0.0, MATCHING_SIGMA_MM));
-    let solid = |grey: f32, white: f32| grey + 1.3 * white;
-    let landmarks = Landmarks::new(&target.images[0].zip(&target.images[1], solid), &target.weight, 2);
-    let fit = landmarks.fit(&at_resolution(&tissues[0].zip(&tissues[1], solid), 4.5, 3.0), start, Freedom::Affine, 12);
+    let fit = landmarks(template).fit(&at_resolution(&tissues[0].zip(&tissues[1], solid), 4.5, 3.0), start, 12);
+    template.tissues.deform(&Warp::new(fit.affine), &tissues, SMOOTHNESS, EVALUATIONS)
+}
 
-    let Effort { wavelength_mm, evaluations } = effort;
-    let smoothness = Smoothness { wavelength_mm, bending: 15.0, stretching: 0.1, size: 1e-5, curvature: 0.004 };
-    target.deform(&Warp::new(fit.affine), &tissues, smoothness, evaluations)
+/// Grey and white matter as one image, much as a T1 scan shows them.
+fn solid(grey: f32, white: f32) -> f32 {
+    grey + 1.3 * white
+}
+
+fn landmarks(template: &Template) -> Landmarks {
+    let target = &template.tissues;
+    Landmarks::new(&target.images[0].zip(&target.images[1], solid), &target.weight, 2)
+}
+
+/// See [`crate::pose_of_brain`].
+pub fn pose_of_brain(brain: &Volume, template: &Template) -> Affine<Space, Scanner> {
+    let (brain, landmarks) = (at_resolution(brain, 4.5, 3.0), landmarks(template));
+    let weighted = |(index, &value): (usize, &f32)| {
+        Vector3::from(brain.grid.position(brain.grid.voxel(index)).xyz) * f64::from(value)
+    };
+    let centre = brain.data.iter().enumerate().map(weighted).sum::<Vector3<f64>>() / sum(&brain.data);
+    let from_nod = |degrees: f64| {
+        let linear = Rotation3::new(Vector3::x() * degrees.to_radians()).into_inner() * TYPICAL_SCALE;
+        landmarks.fit(&brain, Affine::new(linear, centre - linear * Vector3::from(BRAIN_CENTRE_MM)), 30)
+    };
+    Fit::best([-20.0, 0.0, 20.0].map(from_nod)).affine
 }
 
 /// A scan's tissues on SPM's grid.
@@ -52,44 +59,36 @@ pub struct Normalised {
     pub mwc1: Image,
     /// The brain alone, without bias, white matter at 1.
     pub t1: Image,
+    /// FreeSurfer's numbers.
+    pub labels: Image,
     /// The smallest Jacobian determinant anywhere.
     pub least_jacobian: f64,
-    jacobian: Image,
 }
 
 impl Normalised {
-    pub fn new(tissues: &Tissues, warp: &Warp, levels: Levels, template: &Template) -> Self {
+    pub fn new(tissues: &Tissues, labels: &Volume<Label>, warp: &Warp, levels: Levels, template: &Template) -> Self {
         let grid = spm_grid();
         let (sampler, locator) = (tissues.sampler(), warp.locator(&grid, &tissues.grid));
-        let coarse = warp.jacobian();
+        let numbers: [f32; 256] = std::array::from_fn(|label| freesurfer_number(label as Label).into());
+        let (labels, coarse) = (labels.sampler(), warp.jacobian());
         let (expansion, to_lattice) = (coarse.sampler(), grid.to_world.then(&lattice().to_world.inverse()).fast());
 
         let mut maps = [(); 6].map(|()| Volume::filled(grid, 0.0));
         let [nx, ny, _] = grid.dims;
         let [a, b, c, d, e, f] = maps.each_mut().map(|map| map.data.par_chunks_mut(nx));
-        (a, b, c, d, e, f).into_par_iter().enumerate().for_each(|(row, (wc1, wc2, wc3, mwc1, t1, jacobian))| {
+        (a, b, c, d, e, f).into_par_iter().enumerate().for_each(|(row, (wc1, wc2, wc3, mwc1, t1, number))| {
             for i in template.spm_spans[row].clone() {
                 let voxel = [i, row % ny, row / ny];
-                let [grey, white, csf, tone] = sampler.unpacked(locator.of(voxel), unpack);
-                jacobian[i] = expansion.clamped(to_lattice.of_voxel(voxel));
-                (wc1[i], wc2[i], wc3[i], mwc1[i]) = (grey, white, csf, grey * jacobian[i]);
+                let position = locator.of(voxel);
+                let [grey, white, csf, tone] = sampler.unpacked(position, unpack);
+                let jacobian = expansion.clamped(to_lattice.of_voxel(voxel));
+                (wc1[i], wc2[i], wc3[i], mwc1[i]) = (grey, white, csf, grey * jacobian);
+                number[i] = numbers[usize::from(labels.nearest(position))];
                 t1[i] = levels.brightness(tone) * (grey + white + csf).min(1.0);
             }
         });
-        let [grey, white, csf, mwc1, t1, jacobian] = maps;
+        let [grey, white, csf, mwc1, t1, labels] = maps;
         let least_jacobian = coarse.data.iter().copied().fold(f32::MAX, f32::min).into();
-        Self { densities: [grey, white, csf], mwc1, t1, least_jacobian, jacobian }
-    }
-
-    pub fn regions_ml(&self, atlas: &Atlas) -> BTreeMap<String, f64> {
-        let [grey, white, csf] = &self.densities;
-        atlas.volumes_ml(&[Substance::Grey, Substance::Solid, Substance::Csf], |substance, index| {
-            let density = match substance {
-                Substance::Grey => grey.data[index],
-                Substance::Solid => grey.data[index] + white.data[index],
-                Substance::Csf => csf.data[index],
-            };
-            density * self.jacobian.data[index]
-        })
+        Self { densities: [grey, white, csf], mwc1, t1, labels, least_jacobian }
     }
 }

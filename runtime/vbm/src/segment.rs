@@ -1,30 +1,34 @@
 //! Tissue fractions in each voxel of the scan.
 //!
 //! A voxel's *tone* is its brightness on a scale where CSF is 0, grey matter 1 and white matter 2. A tone
-//! between two tissues is a mixture of them (Tohka et al., NeuroImage 23, 2004). The priors shift where
-//! one gives way to the next, and rule out tissue where none can be.
+//! between two tissues is a mixture of them (Tohka et al., NeuroImage 23, 2004). The coarse network's priors
+//! shift where CSF gives way to grey matter, and rule out tissue where none can be, such as in the dura.
 
 use multiversion::multiversion;
 use rayon::prelude::*;
+use sulcus_volume::statistics::ramp;
 use sulcus_volume::{Grid, Volume};
 
 use crate::enlarged::Enlarged;
 use crate::intensity::{Intensity, Levels};
-use crate::register::Warp;
-use crate::statistics::ramp;
-use crate::strip::brain_only;
-use crate::template::{Prior, Template};
+use crate::prior::{Prior, Priors};
+use crate::scan::Working;
 
 /// Stored tones are this many to the unit.
 const TONE_STEPS: f32 = 100.0;
-/// The tones at which grey matter takes over from CSF, and white matter from grey, where their priors are equal.
-const CSF_EDGE: f32 = 0.58;
-const WHITE_EDGE: f32 = 1.6;
-/// How far a certain prior moves each of those.
-const CSF_SWAY: f32 = 0.1;
-const WHITE_SWAY: f32 = 0.25;
+// The constants below were set for agreement with SPM12 on three heads.
+/// The tone at which grey matter takes over from CSF where their priors are equal, and how far a certain prior moves it.
+const CSF_EDGE: f32 = 0.6;
+const CSF_SWAY: f32 = 0.2;
+/// The tone at which white matter takes over from grey.
+const WHITE_EDGE: f32 = 1.69;
 /// The span of tones that are mixtures. It is under 1 so that noise leaves pure tissue pure.
-const MIXTURE_WIDTH: f32 = 0.7;
+const MIXTURE_WIDTH: f32 = 0.8;
+/// Anything brighter counts as this.
+const BRIGHTEST_TONE: f32 = 2.55;
+/// The priors of brain, and of grey matter, between which each goes from impossible to allowed.
+const BRAIN_PRIOR: [f32; 2] = [0.02, 0.2];
+const GREY_PRIOR: [f32; 2] = [0.01, 0.25];
 
 /// Grey matter, white matter, CSF and the tone of each voxel, a byte each; see [`unpack`].
 pub type Tissues = Volume<[u8; 4]>;
@@ -36,29 +40,29 @@ pub fn unpack(voxel: [u8; 4]) -> [f32; 4] {
     std::array::from_fn(|channel| f32::from(voxel[channel]) * scale[channel])
 }
 
-/// Segments `scan`. `coarse` is a grid over the same box, of about 2 mm, on which the priors are looked up.
-pub fn segment(scan: &Volume, coarse: Grid, warp: &Warp, intensity: &Intensity, template: &Template) -> Tissues {
-    let (priors, to_priors) = (template.priors.sampler(), template.priors.grid.to_world.inverse().fast());
-    let (gain, to_gain) = (intensity.gain.sampler(), intensity.gain.grid.to_world.inverse().fast());
-    let fields = warp.origins(coarse).map(|point| {
-        let [grey, white, depth, _] = priors.or_zero(to_priors.apply(point));
-        if depth > 0.002 { [grey, white, depth, gain.clamped(to_gain.apply(point))] } else { [0.0; 4] }
+pub fn segment(scan: &Working, priors: &Priors, intensity: &Intensity) -> Tissues {
+    let to_scanner = scan.coarse.to_world;
+    let (gain, to_gain) = (intensity.gain.sampler(), to_scanner.then(&intensity.gain.grid.to_world.inverse()).fast());
+    let (priors, to_priors) =
+        (priors.channels.sampler(), to_scanner.then(&priors.channels.grid.to_world.inverse()).fast());
+    // The gain takes the place of the ventricles' prior, which is not needed here.
+    let fields = Volume::from_fn(scan.coarse, |voxel| {
+        let [grey, white, cavity, _] = priors.or_zero(to_priors.of_voxel(voxel));
+        [grey, white, cavity, gain.clamped(to_gain.of_voxel(voxel))]
     });
-    let fields = Enlarged::new(&fields, scan.grid);
 
-    let mut tones = Volume::filled(scan.grid, 0);
-    let mut seeds = Volume::filled(scan.grid, 0);
-    let width = scan.grid.dims[0];
-    let rows = tones.data.par_chunks_mut(width).zip(seeds.data.par_chunks_mut(width)).zip(scan.data.par_chunks(width));
-    fields.for_each_row(rows, |((tones, seeds), values), fields| {
-        read_tones(values, fields, intensity.levels, tones, seeds)
-    });
-    let tones = brain_only(&seeds, &tones, TONE_STEPS);
-
-    let mut tissues = Volume::filled(scan.grid, [0; 4]);
-    let rows = tissues.data.par_chunks_mut(width).zip(tones.data.par_chunks(width));
-    fields.for_each_row(rows, |(tissues, tones), fields| classify(tones, fields, tissues));
+    let (mut tissues, width) = (Volume::filled(scan.smooth.grid, [0; 4]), scan.smooth.grid.dims[0]);
+    let rows = tissues.data.par_chunks_mut(width).zip(scan.smooth.data.par_chunks(width));
+    Enlarged::new(&fields, scan.smooth.grid)
+        .for_each_row(rows, |(tissues, values), fields| classify(values, fields, intensity.levels, tissues));
     tissues
+}
+
+/// The fractions of grey and of white matter on a coarser grid.
+pub fn grey_and_white(tissues: &Tissues, grid: Grid) -> [Volume; 2] {
+    let (sampler, to_voxel) = (tissues.sampler(), grid.to_world.then(&tissues.grid.to_world.inverse()).fast());
+    let fractions = Volume::from_fn(grid, |voxel| sampler.unpacked(to_voxel.of_voxel(voxel), unpack));
+    [0, 1].map(|tissue| fractions.map(|fractions| fractions[tissue]))
 }
 
 #[inline(always)]
@@ -68,37 +72,22 @@ fn byte(value: f32) -> u8 {
     (unsafe { (if low < 255.0 { low } else { 255.0 } + 0.5).to_int_unchecked::<i32>() }) as u8
 }
 
-/// Each voxel's tone, and the same as a seed where the voxel is surely brain.
 #[multiversion(targets = "simd")]
-fn read_tones(values: &[f32], fields: &[[f32; 4]], levels: Levels, tones: &mut [u8], seeds: &mut [u8]) {
-    for (((value, fields), out), seed) in values.iter().zip(fields).zip(tones).zip(seeds) {
-        let (prior, tone) = (Prior::from_channels(*fields), levels.tone(value * fields[3]));
-        // Fat, marrow and vessels are far brighter than white matter.
-        let foreign = (tone > 3.0) & (prior.white < 0.5);
-        *out = if foreign | (prior.depth < 0.02) { 0 } else { byte(tone * TONE_STEPS) };
-        let sure = (prior.brain() > 0.8) | (prior.depth > 0.995);
-        *seed = if sure { *out } else { 0 };
-    }
-}
-
-#[multiversion(targets = "simd")]
-fn classify(tones: &[u8], fields: &[[f32; 4]], out: &mut [[u8; 4]]) {
-    for ((tone, fields), out) in tones.iter().zip(fields).zip(out) {
-        let prior = Prior::from_channels(*fields);
-        let possible = ramp(prior.depth, 0.05, 0.25);
-        let tone = f32::from(*tone) * (1.0 / TONE_STEPS) * possible;
-        let lead = |rival: f32| (rival - prior.grey) / (rival + prior.grey + 0.01);
-        let csf_edge = CSF_EDGE + CSF_SWAY * lead((1.0 - prior.brain()).max(0.0));
-        let white_edge = WHITE_EDGE - WHITE_SWAY * lead(prior.white);
-        let tissue = (0.5 + (tone - csf_edge) * (1.0 / MIXTURE_WIDTH)).clamp(0.0, 1.0);
-        let white = (0.5 + (tone - white_edge) * (1.0 / MIXTURE_WIDTH)).clamp(0.0, 1.0);
+fn classify(values: &[f32], fields: &[[f32; 4]], levels: Levels, out: &mut [[u8; 4]]) {
+    for ((value, fields), out) in values.iter().zip(fields).zip(out) {
+        let (prior, gain) = (Prior::from_channels(*fields), fields[3]);
+        let possible = ramp(prior.brain(), BRAIN_PRIOR[0], BRAIN_PRIOR[1]);
+        let tone = levels.tone(value * gain).clamp(0.0, BRIGHTEST_TONE);
+        let fluid = (1.0 - prior.brain()).max(0.0);
+        let csf_edge = CSF_EDGE + CSF_SWAY * (fluid - prior.grey) / (fluid + prior.grey + 0.01);
+        let tissue = (0.5 + (tone - csf_edge) * (1.0 / MIXTURE_WIDTH)).clamp(0.0, 1.0) * possible;
+        let white = (0.5 + (tone - WHITE_EDGE) * (1.0 / MIXTURE_WIDTH)).clamp(0.0, 1.0) * possible;
         // Deep in white matter and along the ventricles, a grey tone is a lesion or a mixture with CSF.
-        let mimic = (tissue - white).max(0.0)
-            * ramp(prior.grey, 0.06, 0.015)
-            * ramp(prior.depth, 0.95, 0.99).max(ramp(prior.white, 0.03, 0.1));
+        let mimic = (tissue - white).max(0.0) * ramp(prior.grey, GREY_PRIOR[1], GREY_PRIOR[0]);
         let grey = (tissue - white - mimic).max(0.0);
-        let white = white + mimic * ramp(prior.white, 0.0, 1.0).max(tone / 2.0).min(1.0);
-        let csf = prior.cavity() - grey - white;
+        let white = white + mimic * prior.white.max(tone / 2.0).min(1.0);
+        let csf = prior.cavity - grey - white;
+        let tone = tone.min(CSF_EDGE + BRIGHTEST_TONE * possible) * ramp(prior.cavity, 0.0, 0.5);
         *out = [byte(grey * 255.0), byte(white * 255.0), byte(csf * 255.0), byte(tone * TONE_STEPS)];
     }
 }

@@ -117,6 +117,17 @@ impl<S> Grid<S> {
         [0, 1, 2].map(|axis| self.to_world.linear.column(axis).norm())
     }
 
+    /// The centres of the eight corner voxels.
+    pub fn corners(&self) -> [Point<S>; 8] {
+        std::array::from_fn(|number| self.position([0, 1, 2].map(|axis| (number >> axis & 1) * (self.dims[axis] - 1))))
+    }
+
+    /// How many voxels along each axis fit into a block of `block_mm`; at least one.
+    pub fn block_factors(&self, block_mm: f64) -> [usize; 3] {
+        // The allowance keeps a header's rounding from changing the factor.
+        self.spacing_mm().map(|spacing| ((block_mm / spacing + 1e-3) as usize).max(1))
+    }
+
     /// The volume of one voxel.
     pub fn voxel_ml(&self) -> f64 {
         self.to_world.linear.determinant().abs() / 1000.0

@@ -4,12 +4,13 @@
 //!   [`Scanner`] or [`Template`].
 //! - [`Volume`] is a grid with a value in each voxel. It can be cropped, smoothed, shrunk and
 //!   resampled, and a [`Sampler`] reads between its voxels.
-//! - [`nifti`] reads and writes files.
+//! - [`nifti`] reads and writes files, and [`statistics`] summarises voxel values.
 
 mod filter;
 mod geometry;
 pub mod nifti;
 mod sample;
+pub mod statistics;
 mod volume;
 
 pub use geometry::{Affine, Grid, Point, Scanner, Template, Voxel, spm_grid};

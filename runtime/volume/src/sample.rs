@@ -20,8 +20,11 @@ where
     Self: Default,
 {
     #[inline(always)]
-    fn blend(self, other: Self, fraction: f32) -> Self {
-        std::array::from_fn(|i| self[i].blend(other[i], fraction))
+    fn blend(mut self, other: Self, fraction: f32) -> Self {
+        for i in 0..N {
+            self[i] = self[i].blend(other[i], fraction);
+        }
+        self
     }
 }
 
@@ -89,8 +92,10 @@ impl<T: Copy> Sampler<'_, T> {
     #[inline(always)]
     pub fn unpacked<U: Blend>(&self, position: [f32; 3], unpack: impl Fn(T) -> U) -> U {
         let (c, [fx, fy, fz]) = self.cell(position);
-        let along_x = |first: usize| unpack(c[first]).blend(unpack(c[first + 1]), fx);
-        along_x(0).blend(along_x(2), fy).blend(along_x(4).blend(along_x(6), fy), fz)
+        // No closure, which would not be inlined for many channels, and so lose the caller's vector instructions.
+        let near = unpack(c[0]).blend(unpack(c[1]), fx).blend(unpack(c[2]).blend(unpack(c[3]), fx), fy);
+        let far = unpack(c[4]).blend(unpack(c[5]), fx).blend(unpack(c[6]).blend(unpack(c[7]), fx), fy);
+        near.blend(far, fz)
     }
 
     /// The value of the voxel nearest to a position.

@@ -3,7 +3,7 @@
 use nalgebra::{Matrix3, Vector3};
 use rayon::prelude::*;
 
-use crate::{Affine, Grid, Scanner};
+use crate::{Affine, Grid, Point, Scanner};
 
 /// The most voxels that a reader accepts in one image: a whole head at 0.45 mm.
 pub const MAX_VOXELS: usize = 512 * 512 * 512;
@@ -84,6 +84,22 @@ impl<T: Copy + Send + Sync, S: Sync> Volume<T, S> {
             out.data[target..][..xs.len()].copy_from_slice(&self.data[self.grid.index(source)..][..xs.len()]);
         }
         out
+    }
+
+    /// The box of voxels that holds `points`, and a margin around them; zero where it overhangs.
+    pub fn around(&self, points: &[Point<S>], margin_mm: f64) -> Self
+    where
+        T: Default,
+    {
+        let to_voxel = self.grid.to_world.inverse();
+        let spans = [0, 1, 2].map(|axis| {
+            let places = points.iter().map(|&point| to_voxel.apply(point).xyz[axis]);
+            let margin = margin_mm / self.grid.spacing_mm()[axis];
+            let first = places.clone().fold(f64::MAX, f64::min) - margin;
+            let last = places.fold(f64::MIN, f64::max) + margin;
+            (first.floor() as isize, (last - first) as usize + 2)
+        });
+        self.window(spans.map(|(first, _)| first), spans.map(|(_, length)| length))
     }
 
     /// The same values, declared to lie in space `R`.

@@ -24,6 +24,8 @@ pub struct Manifest {
     /// What the plugin's code may read. A model's `maps` need not be repeated here.
     #[serde(default)]
     pub inputs: Vec<Input>,
+    /// The method of preprocessing whose regional volumes it was fitted to; 1 where absent.
+    pub method: Option<u32>,
     /// The plugins whose results it reads.
     #[serde(default)]
     pub uses: Vec<String>,
@@ -214,6 +216,11 @@ impl Manifest {
         self.inputs.contains(&input) || self.models.values().any(|model| model.maps.contains(&input))
     }
 
+    /// The one method that it may run on. Only a plugin that reads regional volumes is bound to one.
+    pub fn bound_method(&self) -> Option<u32> {
+        self.needs(Input::Regions).then(|| self.method.unwrap_or(1))
+    }
+
     /// The data and ONNX files that it names.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.files.iter().chain(self.models.values().flat_map(|model| &model.files)).map(String::as_str)
@@ -225,6 +232,7 @@ impl Manifest {
             require(is_code(name), format!("the name {name:?} must be 1 to 64 lower-case letters, digits, - and _"))?;
         }
         require(!self.uses.contains(&self.name), "a plugin cannot use its own result")?;
+        require(self.method != Some(0), "`method` counts from 1")?;
         let version_character = |c: char| c.is_ascii_alphanumeric() || ".-+".contains(c);
         require(
             (1..=64).contains(&self.version.len()) && self.version.chars().all(version_character),

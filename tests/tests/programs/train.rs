@@ -119,3 +119,33 @@ fn norms_from_a_scanner_that_reads_high_lower_its_z_scores() {
     assert!(site["plugins"]["ad"]["score"].is_f64());
     assert_ne!(site["provenance"]["norms"], built_in["provenance"]["norms"]);
 }
+
+#[test]
+fn a_segmenter_that_is_interrupted_ends_as_one_that_is_not() {
+    let Some(data) = shared("") else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let here = folder.path();
+    let files = [
+        "anatomy/heads/01_labels",
+        "anatomy/heads/13_labels",
+        "anatomy/ixi-hh/IXI012_labels",
+        "anatomy/ixi-hh/IXI448_labels",
+        "cohort/ixi-hh/IXI012_T1w",
+        "cohort/ixi-hh/IXI448_T1w",
+        "cohort/ixi-stripped/IXI497_desc-brain_T1w",
+        "cohort/novosibirsk/NSK64_desc-brain_T1w",
+    ];
+    for file in files.map(|file| format!("{file}.nii.gz")) {
+        fs::create_dir_all(here.join("data").join(&file).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(data.join(&file), here.join("data").join(&file)).unwrap();
+    }
+    // The pause comes after the network has labelled the unlabelled scans.
+    let fine = "anatomy fine --data data --steps 4";
+    train(0, here, &format!("{fine} --out whole"));
+    train(0, here, &format!("{fine} --out resumed --pause-at 3"));
+    let paused = fs::read(here.join("resumed/fine.onnx")).unwrap();
+    assert!(train(0, here, &format!("{fine} --out resumed")).contains("from step 3"));
+    let [whole, resumed] = ["whole", "resumed"].map(|out| fs::read(here.join(out).join("fine.onnx")).unwrap());
+    assert!(whole == resumed && whole != paused);
+    assert!(train(1, here, &format!("{fine} --out whole --seed 1")).contains("another seed or length"));
+}

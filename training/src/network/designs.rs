@@ -1,4 +1,4 @@
-//! The two networks.
+//! The networks: two classifiers and a segmenter.
 
 use super::graph::Step::{Halve, HalveSame, Same, Valid};
 use super::graph::{Dims, Graph, Op};
@@ -51,4 +51,20 @@ pub fn compact(channels: i64, dims: Dims, width: i64) -> Graph {
     let x = g.units(x, &[(width, K3, HalveSame), (2 * width, K3, HalveSame), (2 * width, K3, Same)]);
     let x = g.units(x, &[(4 * width, K3, HalveSame)]);
     g.head(x)
+}
+
+/// A U-Net (Ronneberger et al. 2015) of three levels with these widths, strided convolutions and added skips.
+/// It ends in convolutions of the widths `last`, and has no head.
+pub fn u_net(channels: i64, dims: Dims, [top, middle, bottom]: [i64; 3], last: &[i64]) -> Graph {
+    let mut g = Graph::new(channels, dims, 1);
+    let first = g.plain_units(g.input, &[(top, 1), (top, 1)]);
+    let second = g.plain_units(first, &[(middle, 2), (middle, 1)]);
+    let third = g.plain_units(second, &[(bottom, 2)]);
+    let deeper = g.plain_units(third, &[(bottom, 1), (bottom, 1)]);
+    let x = g.push(Op::Residual { scale: 1.0 }, &[third, deeper]);
+    let x = g.upsampled_onto(x, second);
+    let x = g.plain_units(x, &[(middle, 1)]);
+    let x = g.upsampled_onto(x, first);
+    g.plain_units(x, &last.iter().map(|&filters| (filters, 1)).collect::<Vec<_>>());
+    g
 }

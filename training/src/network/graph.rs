@@ -27,6 +27,8 @@ pub enum Op {
     Relu,
     /// The largest of each 3 x 3 x 3, at stride 2.
     MaxPool,
+    /// Repeats each voxel twice along each axis.
+    Upsample,
     Concat,
     /// The first input plus `scale` times the second.
     Residual {
@@ -92,6 +94,31 @@ impl Graph {
         })
     }
 
+    /// A biased convolution of 3 x 3 x 3 and a ReLU for each of `units`: filters and stride.
+    pub fn plain_units(&mut self, input: Value, units: &[(i64, i64)]) -> Value {
+        units.iter().fold(input, |x, &(filters, stride)| {
+            let convolution = Op::Conv { kernel: [3; 3], stride, padding: [1; 3], bias: true };
+            let x = self.reshaping(convolution, &[x], filters, x.dims.map(|size| size / stride));
+            self.push(Op::Relu, &[x])
+        })
+    }
+
+    /// A biased convolution of one tap.
+    pub fn projected(&mut self, x: Value, filters: i64) -> Value {
+        self.reshaping(Op::Conv { kernel: [1; 3], stride: 1, padding: [0; 3], bias: true }, &[x], filters, x.dims)
+    }
+
+    /// Adds a projection of `x` to `skip`, which is twice as large.
+    pub fn upsampled_onto(&mut self, x: Value, skip: Value) -> Value {
+        let x = self.projected(x, skip.channels);
+        let x = self.reshaping(Op::Upsample, &[x], skip.channels, skip.dims);
+        self.push(Op::Residual { scale: 1.0 }, &[x, skip])
+    }
+
+    pub fn output(&self) -> Value {
+        self.layers.last().map_or(self.input, |layer| layer.output)
+    }
+
     /// Branches of [`Graph::units`] side by side. An empty branch is a max pool.
     pub fn branches(&mut self, x: Value, branches: &[&[(i64, [i64; 3], Step)]]) -> Value {
         let branch = |units: &&[_]| match units {
@@ -105,8 +132,7 @@ impl Graph {
     /// Adds `scale` times a biased projection of the branches to the input.
     pub fn residual(&mut self, x: Value, scale: f64, branches: &[&[(i64, [i64; 3], Step)]]) -> Value {
         let mixed = self.branches(x, branches);
-        let projection = Op::Conv { kernel: [1; 3], stride: 1, padding: [0; 3], bias: true };
-        let projected = self.reshaping(projection, &[mixed], x.channels, x.dims);
+        let projected = self.projected(mixed, x.channels);
         self.push(Op::Residual { scale }, &[x, projected])
     }
 

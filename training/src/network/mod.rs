@@ -7,6 +7,7 @@ mod onnx;
 
 use serde::{Deserialize, Serialize};
 
+pub use designs::u_net;
 pub use graph::Graph;
 pub use model::{Mode, Model, Weights};
 

@@ -48,6 +48,15 @@ impl Model {
         model
     }
 
+    /// The model with a convolution of one tap after its last layer. `kernel` goes by filter and channel.
+    pub fn with_projection(mut self, kernel: &Tensor, bias: &Tensor) -> Self {
+        self.graph.projected(self.graph.output(), bias.size()[0]);
+        let layer = self.graph.layers.last().expect("it was just added");
+        self.weights.insert(name(layer, "kernel"), kernel.view([bias.size()[0], -1, 1, 1, 1]));
+        self.weights.insert(name(layer, "bias"), bias.shallow_clone());
+        self
+    }
+
     /// The weights that gradients change.
     pub fn trained(&self) -> impl Iterator<Item = (&String, &Tensor)> {
         self.weights.iter().filter(|(_, tensor)| tensor.requires_grad())
@@ -91,11 +100,11 @@ impl Model {
 
     /// One logit for each scan of a batch of pooled maps. CUDA works in mixed precision.
     pub fn logits(&self, input: &Tensor, mode: Mode) -> Tensor {
-        tch::autocast(self.device.is_cuda(), || self.exact_logits(input, mode)).to_kind(Kind::Float)
+        tch::autocast(self.device.is_cuda(), || self.forward(input, mode)).to_kind(Kind::Float)
     }
 
-    /// As [`Model::logits`], in single precision on every device.
-    pub fn exact_logits(&self, input: &Tensor, mode: Mode) -> Tensor {
+    /// The last layer's output, in the input's precision on every device.
+    pub fn forward(&self, input: &Tensor, mode: Mode) -> Tensor {
         let _guard = matches!(mode, Mode::Score).then(tch::no_grad_guard);
         let layers = &self.graph.layers;
         let mut uses = vec![0; layers.len() + 1];
@@ -124,7 +133,8 @@ impl Model {
         match layer.op {
             Op::Centre => x - weight("mean"),
             Op::Conv { stride, padding, bias, .. } => {
-                x.conv3d(weight("kernel"), bias.then(|| weight("bias")), [stride; 3], padding, [1; 3], 1)
+                let like_input = |role| weight(role).to_kind(x.kind());
+                x.conv3d(&like_input("kernel"), bias.then(|| like_input("bias")), [stride; 3], padding, [1; 3], 1)
             }
             Op::BatchNorm => {
                 let [scale, offset, mean, variance] = ["scale", "offset", "mean", "variance"].map(|r| Some(weight(r)));
@@ -132,7 +142,9 @@ impl Model {
             }
             Op::Relu => inputs[0].relu_(),
             Op::MaxPool => x.max_pool3d([3; 3], [2; 3], [0; 3], [1; 3], false),
+            Op::Upsample => x.upsample_nearest3d(layer.output.dims, None, None, None),
             Op::Concat => Tensor::cat(&inputs, 1),
+            Op::Residual { scale: 1.0 } => x + &inputs[1],
             Op::Residual { scale } => x + &inputs[1] * scale,
             Op::GlobalAverage => x.mean_dim([2, 3, 4].as_slice(), true, None),
             Op::Head => {
@@ -167,6 +179,6 @@ fn initial(layer: &Layer) -> Vec<(&'static str, Tensor, bool)> {
             .map(|(role, value, trained)| (role, full(&[filters], value), trained))
             .into(),
         Op::Head => vec![("kernel", glorot(&[1, input.len()], input.len() + 1), true), ("bias", full(&[1], 0.0), true)],
-        Op::Relu | Op::MaxPool | Op::Concat | Op::Residual { .. } | Op::GlobalAverage => Vec::new(),
+        Op::Relu | Op::MaxPool | Op::Upsample | Op::Concat | Op::Residual { .. } | Op::GlobalAverage => Vec::new(),
     }
 }

@@ -8,7 +8,7 @@ use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
 use tract_onnx::pb::{self, AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoProto};
 
-use super::graph::{Layer, Op};
+use super::graph::{Layer, Op, Value};
 use super::model::{Mode, Model, NORM_EPSILON};
 use crate::data::maps;
 
@@ -22,26 +22,24 @@ impl Model {
     pub fn to_onnx(&self) -> Vec<u8> {
         let (input, pool) = (self.graph.input, self.graph.pool as i64);
         let mut graph = GraphProto { name: "sulcus".into(), ..Default::default() };
-        let mut names = vec!["maps".to_owned()];
+        let mut first = "maps".to_owned();
         if pool > 1 {
             let attributes = vec![ints("kernel_shape", &[pool; 3]), ints("strides", &[pool; 3])];
-            names[0] = node(&mut graph, "AveragePool", "pooled", vec!["maps".into()], attributes);
+            first = node(&mut graph, "AveragePool", "pooled", vec![first], attributes);
         }
-        for layer in &self.graph.layers {
-            let inputs = layer.inputs.iter().map(|value| names[value.id].clone()).collect();
-            names.push(self.write_layer(&mut graph, layer, inputs));
-        }
+        self.write_layers(&mut graph, first);
         let [z, y, x] = input.dims.map(|size| size * pool);
-        graph.input = vec![port("maps", &[1, input.channels, z, y, x])];
-        graph.output = vec![port("logit", &[1, 1])];
-        let model = pb::ModelProto {
-            ir_version: IR_VERSION,
-            opset_import: vec![pb::OperatorSetIdProto { domain: String::new(), version: OPSET }],
-            producer_name: "sulcus-train".into(),
-            graph: Some(graph),
-            ..Default::default()
-        };
-        model.encode_to_vec()
+        encode(graph, port("maps", &[1, input.channels, z, y, x]), port("logit", &[1, 1]))
+    }
+
+    /// An ONNX file of a network without a head, whose input and output are both `[1, z, y, x, channels]`.
+    pub fn to_channels_last_onnx(&self) -> Vec<u8> {
+        let mut graph = GraphProto { name: "sulcus".into(), ..Default::default() };
+        let first = node(&mut graph, "Transpose", "first", vec!["cells".into()], vec![ints("perm", &[0, 4, 1, 2, 3])]);
+        let last = self.write_layers(&mut graph, first);
+        node(&mut graph, "Transpose", "outputs", vec![last], vec![ints("perm", &[0, 2, 3, 4, 1])]);
+        let port = |name, Value { channels, dims: [z, y, x], .. }| port(name, &[1, z, y, x, channels]);
+        encode(graph, port("cells", self.graph.input), port("outputs", self.graph.output()))
     }
 
     /// As [`Model::to_onnx`], once the runtime's own engine has given libtorch's answer for these cropped maps.
@@ -51,13 +49,23 @@ impl Model {
         let mut on_cpu = Model::new(self.graph.clone(), Device::Cpu);
         on_cpu.load(&self.weights)?;
         let input = Tensor::from_slice(&maps::pooled(cropped, self.graph.pool)).view(self.graph.input.shape(1));
-        let expected = on_cpu.exact_logits(&input, Mode::Score).double_value(&[0]);
+        let expected = on_cpu.forward(&input, Mode::Score).double_value(&[0]);
 
         let onnx = on_cpu.to_onnx();
         let found = f64::from(sulcus_inference::Model::load(onnx.clone(), u64::MAX)?.run(&[cropped])?[0][0]);
         let [ours, theirs] = [found, expected].map(crate::metrics::sigmoid);
         ensure!((ours - theirs).abs() <= TOLERANCE, "the exported network scores {ours}, and libtorch {theirs}");
         Ok((onnx, [found, expected]))
+    }
+
+    /// Gives the name of the last layer's output.
+    fn write_layers(&self, graph: &mut GraphProto, input: String) -> String {
+        let mut names = vec![input];
+        for layer in &self.graph.layers {
+            let inputs = layer.inputs.iter().map(|value| names[value.id].clone()).collect();
+            names.push(self.write_layer(graph, layer, inputs));
+        }
+        names.pop().expect("the input at least")
     }
 
     fn write_layer(&self, graph: &mut GraphProto, layer: &Layer, mut inputs: Vec<String>) -> String {
@@ -82,6 +90,12 @@ impl Model {
             }
             Op::Relu => ("Relu", Vec::new()),
             Op::MaxPool => ("MaxPool", vec![ints("kernel_shape", &[3; 3]), ints("strides", &[2; 3])]),
+            Op::Upsample => {
+                let scales = Tensor::from_slice(&[1.0f32, 1.0, 2.0, 2.0, 2.0]);
+                inputs.extend([String::new(), constant(graph, format!("{name}.scales"), &scales)]);
+                ("Resize", Vec::new())
+            }
+            Op::Residual { scale: 1.0 } => ("Add", Vec::new()),
             Op::Concat => ("Concat", vec![int("axis", 1)]),
             Op::Residual { scale } => {
                 let factors = vec![inputs[1].clone(), constant(graph, format!("{name}.scale"), &(scale as f32).into())];
@@ -99,6 +113,17 @@ impl Model {
         };
         node(graph, op, &name, inputs, attributes)
     }
+}
+
+fn encode(graph: GraphProto, input: ValueInfoProto, output: ValueInfoProto) -> Vec<u8> {
+    let model = pb::ModelProto {
+        ir_version: IR_VERSION,
+        opset_import: vec![pb::OperatorSetIdProto { domain: String::new(), version: OPSET }],
+        producer_name: "sulcus-train".into(),
+        graph: Some(GraphProto { input: vec![input], output: vec![output], ..graph }),
+        ..Default::default()
+    };
+    model.encode_to_vec()
 }
 
 fn node(graph: &mut GraphProto, op: &str, name: &str, input: Vec<String>, attribute: Vec<AttributeProto>) -> String {

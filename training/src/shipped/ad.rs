@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use rand::prelude::*;
-use sulcus_cohort::{Healthy, stats};
+use sulcus_cohort::{Healthy, Norms, SHAPE_YEARS, Shapes, stats};
 
 use super::atrophy::{self, Known, Weights, unimpaired};
-use super::oasis::{self, ELDERLY_YEARS, Visit, is_elderly};
+use super::oasis::{ELDERLY_YEARS, Visit, is_elderly};
 use super::{FOLDS, age_range, weight_list, write_card, write_constants};
 use crate::data::folds::deal;
 use crate::metrics::{self, Case, Estimate, Summary};
@@ -18,21 +18,21 @@ const REPEATS: u64 = 20;
 const AGE_BANDS: [(&str, std::ops::Range<f64>); 4] =
     [("Under 40", 0.0..40.0), ("40 to 59", 40.0..60.0), ("60 to 69", 60.0..70.0), ("70 or more", 70.0..120.0)];
 
-pub fn make(cohort: &[Healthy], dementia: &Path, plugins: &Path) -> Result<()> {
-    let [first, second] = oasis::read(dementia)?;
-    let (first, second, cohort) = (Vec::from_iter(&first), Vec::from_iter(&second), Vec::from_iter(cohort));
-    let weights = Weights::fit(&first, &atrophy::norms(&unimpaired(&first))?);
+pub fn make(cohort: &[Healthy], shapes: &Shapes, [first, second]: &[Vec<Visit>; 2], plugins: &Path) -> Result<()> {
+    let (first, second, cohort) = (Vec::from_iter(first), Vec::from_iter(second), Vec::from_iter(cohort));
+    let weights = Weights::fit(&first, &oasis_norms(&first)?);
 
-    let norms = atrophy::norms(&cohort)?;
+    let norms = atrophy::norms(&cohort, shapes)?;
     let scale = |age, sex| weights.scales(&norms, &cohort, Known { age, sex });
     let scales = [false, true].map(|age| [false, true].map(|sex| scale(age, sex)));
     let [youngest, oldest] = age_range(cohort.iter().copied());
+    let [.., covered] = SHAPE_YEARS;
     let constants = [
         format!("WEIGHTS: {}", weight_list(weights.regions.iter().copied())),
         format!("SLOPE: f64 = {:.5}", weights.slope),
         format!("SCALES: [[[Scale; 2]; 2]; 2] = [\n    {:.5?},\n    {:.5?},\n]", scales[0], scales[1]),
         format!("BLEND_YEARS: [f64; 2] = {:?}", atrophy::BLEND_YEARS),
-        format!("COVERED_YEARS: [f64; 2] = {:?}", [ELDERLY_YEARS, oldest]),
+        format!("COVERED_YEARS: [f64; 2] = {:?}", [ELDERLY_YEARS, covered]),
     ];
     write_constants(&plugins.join("ad"), &constants)?;
 
@@ -46,6 +46,7 @@ pub fn make(cohort: &[Healthy], dementia: &Path, plugins: &Path) -> Result<()> {
         elderly = cohort.iter().filter(|scan| is_elderly(scan)).map(|scan| &scan.id).collect::<BTreeSet<_>>().len(),
         youngest = youngest,
         oldest = oldest,
+        covered = covered,
         patients = first.iter().filter(|visit| visit.is_impaired()).count(),
         controls = first.iter().filter(|visit| !visit.is_impaired() && is_elderly(&visit.scan)).count(),
         repeats = REPEATS,
@@ -53,11 +54,16 @@ pub fn make(cohort: &[Healthy], dementia: &Path, plugins: &Path) -> Result<()> {
         with_neither = with_neither?,
         visits = second.len(),
         oasis_2 = figures_row(&[cases(&second, &second_scores)]),
-        healthy = healthy_rows(&cohort, &weights)?,
+        healthy = healthy_rows(&cohort, shapes, &weights)?,
         oasis_credit = include_str!("cards/oasis.md"),
     );
     write_card(&plugins.join("ad"), &card)?;
-    write_card(&plugins.join("mci-risk"), &progression_card(&second, &second_scores, oldest))
+    write_card(&plugins.join("mci-risk"), &progression_card(&second, &second_scores, covered))
+}
+
+/// OASIS has the ages for curves of its own.
+fn oasis_norms(visits: &[&Visit]) -> Result<Norms> {
+    atrophy::norms(&unimpaired(visits), &Shapes::new())
 }
 
 /// Each item's score from `fit`, which is given the other folds' items and then the held-out ones.
@@ -90,7 +96,7 @@ fn cases<'a>(visits: &[&'a Visit], scores: &[f64]) -> Vec<Case<'a>> {
 /// Norms, weights and scale are all fitted again in each fold.
 fn oasis_1_row(visits: &[&Visit], known: Known) -> Result<String> {
     let fit = |train: &[&Visit], test: &[&Visit]| {
-        let norms = atrophy::norms(&unimpaired(train))?;
+        let norms = oasis_norms(train)?;
         let weights = Weights::fit(train, &norms);
         let score = weights.scorer(&norms, &unimpaired(train), known);
         Ok(test.iter().map(|visit| score(&visit.scan)).collect())
@@ -101,8 +107,7 @@ fn oasis_1_row(visits: &[&Visit], known: Known) -> Result<String> {
 
 /// OASIS-2 has only the hippocampus. The norms are those of OASIS-1, adjusted to the other folds' healthy visits.
 fn oasis_2_scores(first: &[&Visit], second: &[&Visit], slope: f64) -> Result<Vec<f64>> {
-    let (base, weights) =
-        (atrophy::norms(&unimpaired(first))?, Weights { regions: vec![("hippocampus", -1.0)], slope });
+    let (base, weights) = (oasis_norms(first)?, Weights { regions: vec![("hippocampus", -1.0)], slope });
     cross_validate(second, by_person, 0, |train, test| {
         let healthy = unimpaired(train);
         let norms = base.adjust(&healthy.iter().copied().cloned().collect::<Vec<_>>(), "")?;
@@ -127,9 +132,9 @@ fn figures_row(repeats: &[Vec<Case>]) -> String {
 }
 
 /// The share of held-out healthy people under the threshold, by site and by age.
-fn healthy_rows(cohort: &[&Healthy], weights: &Weights) -> Result<String> {
+fn healthy_rows(cohort: &[&Healthy], shapes: &Shapes, weights: &Weights) -> Result<String> {
     let fit = |known, train: &[&Healthy], test: &[&Healthy]| -> Result<Vec<f64>> {
-        let norms = atrophy::norms(train)?;
+        let norms = atrophy::norms(train, shapes)?;
         Ok(test.iter().copied().map(weights.scorer(&norms, train, known)).collect())
     };
     let held_out = |known| cross_validate(cohort, |scan| (&scan.id, is_elderly(scan)), 0, |a, b| fit(known, a, b));

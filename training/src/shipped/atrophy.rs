@@ -1,7 +1,7 @@
 //! The AD model: a weighted mean of regional z-scores, on a scale that healthy people set.
 
 use anyhow::Result;
-use sulcus_cohort::{Healthy, Norms, Person, stats};
+use sulcus_cohort::{Healthy, Norms, Person, Shapes, stats};
 
 use super::logistic::Logistic;
 use super::oasis::{self, Visit, is_elderly};
@@ -53,13 +53,13 @@ fn z(norms: &Norms, scan: &Healthy, region: &str, known: Known) -> f64 {
 }
 
 /// Norms for the model's regions alone.
-pub fn norms(healthy: &[&Healthy]) -> Result<Norms> {
+pub fn norms(healthy: &[&Healthy], shapes: &Shapes) -> Result<Norms> {
     let narrowed = |scan: &&Healthy| {
         let mut scan = (*scan).clone();
         scan.regions_ml.retain(|name, _| oasis::regions().any(|region| name.starts_with(region)));
         scan
     };
-    Ok(Norms::fit(&healthy.iter().map(narrowed).collect::<Vec<_>>(), 0, "")?)
+    Ok(Norms::fit(&healthy.iter().map(narrowed).collect::<Vec<_>>(), shapes, 0, "")?)
 }
 
 pub fn unimpaired<'a>(visits: &[&'a Visit]) -> Vec<&'a Healthy> {

@@ -1,4 +1,4 @@
-//! `sulcus-train shipped`: fits the built-in plugins, and writes each one's `fitted.rs` and `card.md`.
+//! `sulcus-train shipped`: fits the built-in norms and plugins, and writes each plugin's `fitted.rs` and `card.md`.
 
 mod ad;
 mod atrophy;
@@ -6,29 +6,35 @@ mod logistic;
 mod oasis;
 mod sex;
 mod sex_models;
+mod shapes;
 mod voxelwise;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use sulcus_cohort::{Healthy, Table, results, stats};
+use sulcus_cohort::{Healthy, Norms, Table, results, stats};
 
 use crate::data::{Cohort, Label, Sample};
 
 const FOLDS: usize = 5;
+const NORMS_SOURCE: &str = "IXI (brain-development.org, CC BY-SA 3.0) and OpenNeuro ds002748 (CC0), with the course \
+    of ageing from NiChart (University of Pennsylvania) and OASIS-1. These norms are CC BY-SA 3.0.";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The output of `sulcus run` on the cohort
     #[arg(long, value_name = "DIR")]
     results: PathBuf,
-    /// The folder that holds cohort/participants.tsv and dementia/
+    /// The folder that holds cohort/participants.tsv, dementia/ and lifespan/
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
     /// The folder of the plugins' sources
     #[arg(long, value_name = "DIR")]
     plugins: PathBuf,
+    /// The norms file to write
+    #[arg(long, value_name = "FILE")]
+    norms: PathBuf,
     /// A folder for checkpoints
     #[arg(long, value_name = "DIR")]
     work: PathBuf,
@@ -54,7 +60,12 @@ pub fn run(args: Args) -> Result<()> {
     let members: Vec<_> = cohort.samples.into_iter().filter_map(member).collect();
 
     let healthy: Vec<_> = members.iter().map(|member| member.scan.clone()).collect();
-    ad::make(&healthy, &args.data.join("dementia"), &args.plugins)?;
+    let visits = oasis::read(&args.data.join("dementia"))?;
+    let unimpaired: Vec<_> = atrophy::unimpaired(&Vec::from_iter(&visits[0])).into_iter().cloned().collect();
+    let shapes = shapes::read(&args.data.join("lifespan/centiles.csv"), &unimpaired)?;
+    let norms = Norms::fit(&healthy, &shapes, sulcus_vbm::METHOD_VERSION, NORMS_SOURCE)?;
+    std::fs::write(&args.norms, norms.to_json()).with_context(|| format!("cannot write {}", args.norms.display()))?;
+    ad::make(&healthy, &shapes, &visits, &args.plugins)?;
     sex::make(&members, &args.work, &args.plugins.join("sex"))
 }
 

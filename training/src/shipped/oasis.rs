@@ -10,8 +10,16 @@ use sulcus_cohort::{Healthy, Person, Table};
 const OASIS_1: &[(&str, [&str; 2])] = &[
     ("hippocampus", ["Left-Hippocampus", "Right-Hippocampus"]),
     ("amygdala", ["Left-Amygdala", "Right-Amygdala"]),
-    ("entorhinal", ["lh_entorhinal", "rh_entorhinal"]),
+    ("inferior_lateral_ventricle", ["Left-Inf-Lat-Vent", "Right-Inf-Lat-Vent"]),
+    ("lateral_ventricle", ["Left-Lateral-Ventricle", "Right-Lateral-Ventricle"]),
+    ("thalamus", ["Left-Thalamus-Proper", "Right-Thalamus-Proper"]),
+    ("caudate", ["Left-Caudate", "Right-Caudate"]),
+    ("putamen", ["Left-Putamen", "Right-Putamen"]),
+    ("pallidum", ["Left-Pallidum", "Right-Pallidum"]),
+    ("accumbens_area", ["Left-Accumbens-area", "Right-Accumbens-area"]),
 ];
+/// The AD model weighs the first of those.
+const AD_REGIONS: usize = 3;
 const OASIS_2: &[(&str, [&str; 2])] = &[("hippocampus", ["LeftHippoVol", "RightHippoVol"])];
 
 /// OASIS rated everyone from this age, and has no patient under it.
@@ -37,7 +45,7 @@ pub fn is_elderly(scan: &Healthy) -> bool {
 
 /// The regions that the AD model weighs.
 pub fn regions() -> impl Iterator<Item = &'static str> {
-    OASIS_1.iter().map(|(region, _)| *region)
+    OASIS_1[..AD_REGIONS].iter().map(|(region, _)| *region)
 }
 
 /// The visits of OASIS-1 and of OASIS-2.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
@@ -45,23 +46,36 @@ pub struct Checkpoint {
     pub best: Weights,
 }
 
+const PARTS: [&str; 3] = ["current", "velocity", "best"];
+
 impl Checkpoint {
     pub fn read(path: &Path) -> Result<Self> {
-        let damaged = || format!("cannot read {}", path.display());
-        let mut tensors: Weights = Tensor::read_safetensors(path).with_context(damaged)?.into_iter().collect();
-        let position = Vec::<u8>::try_from(tensors.remove("position").with_context(damaged)?)?;
-        let [current, velocity, best] = ["current/", "velocity/", "best/"].map(|part| {
-            tensors.iter().filter_map(|(name, t)| Some((name.strip_prefix(part)?.into(), t.shallow_clone()))).collect()
-        });
-        Ok(Self { position: serde_json::from_slice(&position).with_context(damaged)?, current, velocity, best })
+        let (position, [current, velocity, best]) = read_parts(path, PARTS)?;
+        Ok(Self { position, current, velocity, best })
     }
 
-    /// The file is replaced whole or not at all.
     pub fn write(path: &Path, position: &Position, [current, velocity, best]: [&Weights; 3]) -> Result<()> {
-        let mut tensors = vec![("position".to_owned(), Tensor::from_slice(&serde_json::to_vec(position)?))];
-        for (part, weights) in [("current", current), ("velocity", velocity), ("best", best)] {
-            tensors.extend(weights.iter().map(|(name, t)| (format!("{part}/{name}"), t.detach().contiguous())));
-        }
-        crate::run::replace(path, |unfinished| Ok(Tensor::write_safetensors(&tensors, unfinished)?))
+        write_parts(path, position, PARTS, [current, velocity, best])
     }
+}
+
+/// Reads how far a run has come, and its sets of tensors of these names.
+pub fn read_parts<P: DeserializeOwned>(path: &Path, parts: [&str; 3]) -> Result<(P, [Weights; 3])> {
+    let damaged = || format!("cannot read {}", path.display());
+    let mut tensors: Weights = Tensor::read_safetensors(path).with_context(damaged)?.into_iter().collect();
+    let position = Vec::<u8>::try_from(tensors.remove("position").with_context(damaged)?)?;
+    let sets = parts.map(|part| {
+        let prefix = format!("{part}/");
+        tensors.iter().filter_map(|(name, t)| Some((name.strip_prefix(&prefix)?.into(), t.shallow_clone()))).collect()
+    });
+    Ok((serde_json::from_slice(&position).with_context(damaged)?, sets))
+}
+
+/// The file is replaced whole or not at all.
+pub fn write_parts(path: &Path, position: &impl Serialize, parts: [&str; 3], sets: [&Weights; 3]) -> Result<()> {
+    let mut tensors = vec![("position".to_owned(), Tensor::from_slice(&serde_json::to_vec(position)?))];
+    for (part, weights) in parts.into_iter().zip(sets) {
+        tensors.extend(weights.iter().map(|(name, t)| (format!("{part}/{name}"), t.detach().contiguous())));
+    }
+    crate::run::replace(path, |unfinished| Ok(Tensor::write_safetensors(&tensors, unfinished)?))
 }

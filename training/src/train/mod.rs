@@ -13,7 +13,7 @@ use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Reduction, Tensor};
 
-pub use checkpoint::{Checkpoint, Epoch, best_epoch};
+pub use checkpoint::{Checkpoint, Epoch, best_epoch, read_parts, write_parts};
 
 use crate::data::folds::Fold;
 use crate::data::{Loader, Sample};

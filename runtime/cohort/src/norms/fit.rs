@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use nalgebra::{DMatrix, DVector};
 
-use super::{Curve, FORMAT, Norms, NormsError, TERMS, curve_index, decades, is_adult, log_ml, terms};
+use super::{
+    Curve, FORMAT, Norms, NormsError, Shape, Shapes, TERMS, curve_index, decades, is_adult, log_ml, shape_of, terms,
+};
 use crate::{Person, Sex, stats};
 
 const MIN_PEOPLE: usize = 20;
 const MIN_PEOPLE_FOR_CURVES: usize = 100;
-/// New curves need a tenth of the people at or beyond each of these ages.
-const CURVE_SPAN_YEARS: [f64; 2] = [35.0, 65.0];
-const CURVES_NEED: &str = " with age and sex, of both sexes, a tenth of them 35 or younger and a tenth 65 or older";
+const CURVES_NEED: &str = " with age and sex, a tenth of them or more of each sex";
+/// To correct the shapes, a tenth of the people must be at or beyond each of these ages.
+const CORRECTION_SPAN_YEARS: [f64; 2] = [35.0, 75.0];
+/// The places of age among the terms.
+const AGE_TERMS: std::ops::Range<usize> = 3..5;
 
 /// Residuals past this many SD count as if they lay there (Huber 1964).
 const HUBER_SD: f64 = 2.0;
@@ -44,31 +48,39 @@ pub struct Healthy {
 impl Norms {
     /// Fits new curves where the scans can carry them, and otherwise adjusts those of `base`.
     pub fn refit(scans: &[Healthy], base: &Self, method_version: u32, source: &str) -> Result<Self, NormsError> {
-        Self::fit(scans, method_version, source).or_else(|_| {
-            base.check_method(method_version)?;
-            base.adjust(scans, source)
-        })
+        base.check_method(method_version)?;
+        Self::fit(scans, &base.shapes, method_version, source).or_else(|_| base.adjust(scans, source))
     }
 
-    /// Fits new curves to 100 or more people of both sexes, young and old.
-    pub fn fit(scans: &[Healthy], method_version: u32, source: &str) -> Result<Self, NormsError> {
+    /// Fits new curves to 100 or more people of both sexes. Age acts only through `shapes`, unless enough of the
+    /// people are young and enough are old to correct them.
+    pub fn fit(scans: &[Healthy], shapes: &Shapes, method_version: u32, source: &str) -> Result<Self, NormsError> {
         let sample = Sample::new(scans, |person| person.age_years.is_some() && person.sex.is_some());
         let share = |has: &dyn Fn(&Person) -> bool| sample.mean(sample.scans.iter().map(|s| f64::from(has(&s.person))));
-        let shares = [
-            share(&|person| person.age_years <= Some(CURVE_SPAN_YEARS[0])),
-            share(&|person| person.age_years >= Some(CURVE_SPAN_YEARS[1])),
-            share(&|person| person.sex == Some(Sex::Female)),
-            share(&|person| person.sex == Some(Sex::Male)),
-        ];
-        if sample.people < MIN_PEOPLE_FOR_CURVES || shares.iter().any(|&share| share < 0.1) {
+        let has_both_sexes =
+            [Sex::Female, Sex::Male].iter().all(|&sex| share(&|person| person.sex == Some(sex)) >= 0.1);
+        let [young, old] = CORRECTION_SPAN_YEARS.map(Some);
+        let corrects = share(&|person| person.age_years <= young).min(share(&|person| person.age_years >= old)) >= 0.1;
+        if sample.people < MIN_PEOPLE_FOR_CURVES || !has_both_sexes {
             return Err(NormsError::TooFew { found: sample.people, needed: MIN_PEOPLE_FOR_CURVES, with: CURVES_NEED });
         }
         let ages: Vec<f64> = sample.scans.iter().filter_map(|scan| scan.person.age_years).collect();
         let ages_years = [0.0, 1.0].map(|share| stats::quantile(&ages, share));
-        let curves = |region: &str| std::array::from_fn(|known| sample.curve(region, known, ages_years));
+        let curves = |region: &str| {
+            std::array::from_fn(|known| sample.curve(region, &shape_of(shapes, region), known, corrects, ages_years[1]))
+        };
         let regions = sample.regions().map(|region| (region.clone(), curves(region))).collect();
         let (source, people) = (source.into(), sample.people);
-        Ok(Self { format: FORMAT, method_version, source, people, ages_years, adjusted: false, regions })
+        Ok(Self {
+            format: FORMAT,
+            method_version,
+            source,
+            people,
+            ages_years,
+            adjusted: false,
+            shapes: shapes.clone(),
+            regions,
+        })
     }
 
     /// Keeps each curve's shape, and moves its level and spread to those of 20 or more people.
@@ -81,10 +93,11 @@ impl Norms {
         let mut regions = BTreeMap::new();
         for region in sample.regions() {
             let Some(curves) = self.regions.get(region) else { continue };
+            let shape = shape_of(&self.shapes, region);
             let (residuals, sds): (Vec<f64>, Vec<f64>) = (sample.scans.iter())
                 .map(|scan| {
-                    let expected = curves[curve_index(&scan.person)].expected(&scan.person, self.ages_years);
-                    (log_ml(scan.regions_ml[region]) - expected.ml.ln(), expected.log_sd)
+                    let expected = curves[curve_index(&scan.person)].expected(&shape, &scan.person, self.ages_years);
+                    (expected.z(scan.regions_ml[region]) * expected.log_sd, expected.log_sd)
                 })
                 .unzip();
             let shift = sample.centre(&residuals);
@@ -101,7 +114,15 @@ impl Norms {
             regions.insert(region.clone(), moved);
         }
         let source = format!("{source} Curves from: {}", self.source);
-        Ok(Self { source, people: sample.people, adjusted: true, regions, ..*self })
+        Ok(Self {
+            format: FORMAT,
+            source,
+            people: sample.people,
+            adjusted: true,
+            shapes: self.shapes.clone(),
+            regions,
+            ..*self
+        })
     }
 }
 
@@ -158,7 +179,7 @@ impl<'a> Sample<'a> {
 
     /// Slopes come from within sites, so that a site of young people does not bend the age curve.
     /// The curve is that of an average site, and its spread includes the spread between sites.
-    fn curve(&self, region: &str, known: usize, [_, oldest]: [f64; 2]) -> Curve {
+    fn curve(&self, region: &str, shape: &Shape, known: usize, corrects: bool, oldest: f64) -> Curve {
         let hide = |person: Person| Person {
             age_years: person.age_years.filter(|_| known & 2 != 0),
             sex: person.sex.filter(|_| known & 1 != 0),
@@ -170,11 +191,17 @@ impl<'a> Sample<'a> {
         let sites = Vec::from_iter(sites);
         let design =
             DMatrix::from_fn(people.len(), TERMS + sites.len(), |row, column| match column.checked_sub(TERMS) {
+                None if !corrects && AGE_TERMS.contains(&column) => 0.0,
                 None => terms(&people[row], oldest)[column],
                 Some(site) => f64::from(sites[site] == &self.scans[row].site),
             });
-        let observed = DVector::from_iterator(people.len(), self.scans.iter().map(|s| log_ml(s.regions_ml[region])));
+        let (ageing, widening): (Vec<f64>, Vec<f64>) =
+            people.iter().map(|person| shape.at(person.age_years).into()).unzip();
+        let observed = DVector::from_fn(people.len(), |n, _| {
+            log_ml(self.scans[n].regions_ml[region] + shape.offset_ml) - ageing[n]
+        });
         let (weights, residuals) = self.huber(&design, &observed);
+        let residuals = DVector::from_fn(people.len(), |n, _| residuals[n] / widening[n].exp());
 
         let within = self.spread(residuals.as_slice());
         let between = weights.iter().skip(TERMS).map(|offset| offset * offset).sum::<f64>() / sites.len().max(1) as f64;
@@ -185,6 +212,7 @@ impl<'a> Sample<'a> {
             residuals.iter().map(|r| ((r / within).abs().min(HUBER_SD).powi(2) / CLIPPED_VARIANCE - 1.0) / 2.0);
         let sd_growth = self.mean(excess.zip(&decades).map(|(excess, decade)| excess * (decade - middle)))
             / (self.mean(decades.iter().map(|decade| (decade - middle).powi(2))) + GROWTH_PRIOR / self.people as f64);
+        let sd_growth = if corrects { sd_growth } else { 0.0 };
         let unbiased = (self.people + TERMS) as f64 / (self.people - TERMS) as f64;
         let log_sd = (within * within * unbiased + between).sqrt() * (-sd_growth * middle).exp();
         Curve { weights: std::array::from_fn(|term| weights[term]), log_sd, sd_growth }.rounded()

@@ -1,6 +1,7 @@
 //! Regional norms: how large a region is in healthy people of a head size, age and sex.
 
 mod fit;
+mod shape;
 #[cfg(test)]
 mod tests;
 
@@ -12,8 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Person, Sex};
 pub use fit::Healthy;
+pub use shape::{SHAPE_YEARS, Shape};
 
-const FORMAT: u32 = 1;
+/// Format 1 is the same without shapes.
+const FORMAT: u32 = 2;
 /// The ages that norms answer for.
 const ADULT_YEARS: [f64; 2] = [18.0, 100.0];
 const REFERENCE_TIV_ML: f64 = 1450.0;
@@ -33,7 +36,7 @@ pub enum NormsError {
     Io(#[from] std::io::Error),
     #[error("The file does not hold norms ({0}). Make it again with `sulcus norms`.")]
     Invalid(String),
-    #[error("The norms have format {0}, and this program reads format {FORMAT}. Make them again with `sulcus norms`.")]
+    #[error("The norms have format {0}, and this program reads up to {FORMAT}. Make them again with `sulcus norms`.")]
     Format(u32),
     #[error(
         "The norms belong to version {norms} of the preprocessing, and the maps to version {maps}. \
@@ -55,6 +58,9 @@ impl NormsError {
     }
 }
 
+/// By region. One that is absent is flat.
+pub type Shapes = BTreeMap<String, Shape>;
+
 /// The volume of every region in healthy adults.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Norms {
@@ -65,15 +71,19 @@ pub struct Norms {
     pub source: String,
     /// How many people were measured.
     pub people: usize,
-    /// The youngest and oldest age behind the curves. Beyond them the curves go on straight.
+    /// The youngest and oldest age of those people.
     pub ages_years: [f64; 2],
     /// Whether other norms' curves were moved to fit these people, instead of new curves being fitted.
     pub adjusted: bool,
+    /// What the curves add to.
+    #[serde(default)]
+    pub shapes: Shapes,
     /// Four curves for each region: knowing nothing, sex, age, and both.
     regions: BTreeMap<String, [Curve; 4]>,
 }
 
-/// A linear model of the logarithm of a volume.
+/// A linear model of the logarithm of a volume, less its region's shape. The terms of age are 0 unless a site has
+/// the ages to correct the shape.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Curve {
     /// One for each of [`terms`].
@@ -107,31 +117,37 @@ fn curve_index(person: &Person) -> usize {
 }
 
 impl Curve {
-    fn expected(&self, person: &Person, [youngest, oldest]: [f64; 2]) -> Expected {
+    fn expected(&self, shape: &Shape, person: &Person, [youngest, oldest]: [f64; 2]) -> Expected {
         let log_ml: f64 = terms(person, oldest).iter().zip(self.weights).map(|(term, weight)| term * weight).sum();
         let decades = person.age_years.map_or(0.0, |age| decades(age.clamp(youngest, oldest)));
-        Expected { ml: log_ml.exp(), log_sd: self.log_sd * (self.sd_growth * decades).exp() }
+        let [ageing, widening] = shape.at(person.age_years);
+        Expected {
+            ml: (log_ml + ageing).exp() - shape.offset_ml,
+            log_sd: self.log_sd * (self.sd_growth * decades + widening).exp(),
+            offset_ml: shape.offset_ml,
+        }
     }
 }
 
-/// A region's volume in healthy people like one person. Volumes are log-normal.
+/// A region's volume in healthy people like one person. Volumes, plus their [`Shape::offset_ml`], are log-normal.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Expected {
     /// The median.
     pub ml: f64,
     /// The standard deviation of the volume's natural logarithm.
     pub log_sd: f64,
+    offset_ml: f64,
 }
 
 impl Expected {
     /// The volume that has this z-score.
     pub fn ml_at(&self, z: f64) -> f64 {
-        self.ml * (z * self.log_sd).exp()
+        ((self.ml + self.offset_ml) * (z * self.log_sd).exp() - self.offset_ml).max(0.0)
     }
 
     /// The z-score of a volume.
     pub fn z(&self, ml: f64) -> f64 {
-        (log_ml(ml) - self.ml.ln()) / self.log_sd
+        (log_ml(ml + self.offset_ml) - log_ml(self.ml + self.offset_ml)) / self.log_sd
     }
 }
 
@@ -143,11 +159,9 @@ impl Norms {
         &SHIPPED
     }
 
-    /// Reads a file, which must belong to this version of the preprocessing.
-    pub fn read(path: &Path, method_version: u32) -> Result<Self, NormsError> {
-        let norms = Self::parse(&std::fs::read(path)?)?;
-        norms.check_method(method_version)?;
-        Ok(norms)
+    /// Reads a file. Its [`Self::method_version`] says which volumes it is for.
+    pub fn read(path: &Path) -> Result<Self, NormsError> {
+        Self::parse(&std::fs::read(path)?)
     }
 
     fn parse(json: &[u8]) -> Result<Self, NormsError> {
@@ -157,7 +171,7 @@ impl Norms {
         }
         let invalid = |error: serde_json::Error| NormsError::Invalid(error.to_string());
         let Stamp { format } = serde_json::from_slice(json).map_err(invalid)?;
-        if format != FORMAT {
+        if !(1..=FORMAT).contains(&format) {
             return Err(NormsError::Format(format));
         }
         let norms: Self = serde_json::from_slice(json).map_err(invalid)?;
@@ -174,8 +188,8 @@ impl Norms {
     /// The text of a norms file, one region to a line.
     pub fn to_json(&self) -> String {
         let json = serde_json::to_string(self).expect("norms hold only numbers and strings");
-        let (head, regions) = json.rsplit_once("\"regions\":{").expect("the last field");
-        format!("{head}\"regions\":{{\n{}\n", regions.replace("}],", "}],\n"))
+        let (head, tables) = json.rsplit_once("\"shapes\":{").expect("the last two fields");
+        format!("{head}\"shapes\":{{\n{}\n", tables.replace("},\"", "},\n\"").replace("}],", "}],\n"))
     }
 
     /// The regions that have norms.
@@ -186,13 +200,17 @@ impl Norms {
     /// What is normal for this person. `None` for an unknown region, or an age outside 18 to 100.
     pub fn expected(&self, region: &str, person: &Person) -> Option<Expected> {
         let curves = self.regions.get(region).filter(|_| is_adult(person) && person.tiv_ml > 0.0)?;
-        Some(curves[curve_index(person)].expected(person, self.ages_years))
+        Some(curves[curve_index(person)].expected(&shape_of(&self.shapes, region), person, self.ages_years))
     }
 
     /// How many standard deviations a volume lies above what is normal for this person.
     pub fn z(&self, region: &str, ml: f64, person: &Person) -> Option<f64> {
         Some(self.expected(region, person)?.z(ml))
     }
+}
+
+fn shape_of(shapes: &Shapes, region: &str) -> Shape {
+    shapes.get(region).copied().unwrap_or_default()
 }
 
 /// An unknown age is taken to be an adult's.

@@ -24,6 +24,13 @@ fn people(count: usize, [youngest, oldest]: [f64; 2], scale: f64, site: &str) ->
     (0..count).map(scan).collect()
 }
 
+/// The course of [`true_ml`], with a spread that has doubled by 93.
+fn true_shape() -> Shapes {
+    let log_ml = SHAPE_YEARS.map(|years| (true_ml(&at(years)) / true_ml(&at(50.0))).ln());
+    let log_spread = SHAPE_YEARS.map(|years| if years > 90.0 { 2_f64.ln() } else { 0.0 });
+    [("region".into(), Shape { log_ml, log_spread, offset_ml: 0.0 })].into()
+}
+
 fn at(age: f64) -> Person {
     Person { tiv_ml: 1500.0, age_years: Some(age), sex: Some(Sex::Female) }
 }
@@ -33,7 +40,7 @@ fn z(norms: &Norms, scans: &[Healthy]) -> Vec<f64> {
 }
 
 fn fitted(scans: &[Healthy]) -> Norms {
-    Norms::fit(scans, 1, "test").unwrap()
+    Norms::fit(scans, &Shapes::new(), 1, "test").unwrap()
 }
 
 #[test]
@@ -86,7 +93,37 @@ fn a_few_old_people_move_the_curves_and_keep_their_shape() {
 
 #[test]
 fn files_round_trip_and_other_formats_are_refused() {
-    let norms = Norms::fit(&people(200, [20.0, 82.0], 1.0, "a"), 1, "\"regions\":{ }],").unwrap();
+    let norms = Norms::fit(&people(200, [20.0, 82.0], 1.0, "a"), &true_shape(), 1, "\"shapes\":{ }],").unwrap();
     assert_eq!(Norms::parse(norms.to_json().as_bytes()).unwrap(), norms);
-    assert!(matches!(Norms::parse(br#"{"format": 2}"#), Err(NormsError::Format(2))));
+    assert!(matches!(Norms::parse(br#"{"format": 3}"#), Err(NormsError::Format(3))));
+}
+
+#[test]
+fn a_sample_without_old_people_ages_as_its_shape_does() {
+    let norms = Norms::fit(&people(200, [20.0, 55.0], 1.0, "a"), &true_shape(), 1, "").unwrap();
+    let refitted = Norms::refit(&people(150, [30.0, 70.0], 1.1, "b"), &norms, 1, "").unwrap();
+    for (norms, scale) in [(norms, 1.0), (refitted, 1.1)] {
+        let [young, old] = [25.0, 93.0].map(|age| norms.expected("region", &at(age)).unwrap());
+        assert!((old.ml / (scale * true_ml(&at(93.0))) - 1.0).abs() < 0.02);
+        assert!((old.log_sd / young.log_sd - 2.0).abs() < 1e-9);
+    }
+}
+
+#[test]
+fn a_sample_with_old_people_corrects_a_wrong_shape() {
+    let mut too_steep = true_shape();
+    too_steep.values_mut().for_each(|shape| shape.log_ml = shape.log_ml.map(|change| 2.0 * change));
+    let norms = Norms::fit(&people(400, [20.0, 85.0], 1.0, "a"), &too_steep, 1, "").unwrap();
+    assert!((norms.expected("region", &at(80.0)).unwrap().ml / true_ml(&at(80.0)) - 1.0).abs() < 0.03);
+}
+
+#[test]
+fn the_built_in_hippocampus_ages_as_published_and_the_thalamus_and_putamen_shrink() {
+    let expected = |region, age| Norms::shipped().expected(region, &at(age)).unwrap();
+    // NiChart's curves give 1.7 SD from 62 to 89.
+    let gain = expected("hippocampus_left", 89.0).z(expected("hippocampus_left", 62.0).ml);
+    assert!((1.3..2.5).contains(&gain), "{gain}");
+    for region in ["thalamus_left", "putamen_right"] {
+        assert!([30.0, 50.0, 70.0, 90.0].map(|age| expected(region, age).ml).is_sorted_by(|a, b| a > b), "{region}");
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::simd::{MAX_LANES, Vector};
-use super::{Isa, Volume, count};
+use super::{Isa, Size, Volume, count, index, position};
 
 const FLOATS_PER_TASK: usize = 1 << 15;
 
@@ -60,7 +60,7 @@ fn whole_vectors(values: &[f32]) -> Vec<f32> {
     [values, &[0.0; MAX_LANES]].concat()
 }
 
-/// Scales each channel, then finishes it.
+/// Scales each channel, then finishes it. Where the output is a multiple of the input's size, voxels are repeated.
 pub struct Pointwise {
     isa: Isa,
     scale: Vec<f32>,
@@ -82,9 +82,15 @@ impl Pointwise {
 
 vectorized! {
     unsafe fn apply<V>(layer: &Pointwise, input: Volume, residual: Option<Volume>, output: Volume, voxels: Range<usize>) {
+        let repeats: Size = std::array::from_fn(|axis| output.size[axis] / input.size[axis]);
         for voxel in voxels {
+            let mut source = voxel;
+            if repeats != [1; 3] {
+                let [d, h, w] = position(output.size, voxel);
+                source = index(input.size, [d / repeats[0], h / repeats[1], w / repeats[2]]);
+            }
             for channel in (0..input.channels).step_by(V::LANES) {
-                let x = V::load_at_most(input.voxel(voxel).add(channel), input.channels - channel);
+                let x = V::load_at_most(input.voxel(source).add(channel), input.channels - channel);
                 let x = x.mul(V::load(layer.scale.as_ptr().add(channel)));
                 layer.finish.write_vector(x, channel, &residual, &output, voxel);
             }

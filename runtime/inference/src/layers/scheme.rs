@@ -13,6 +13,8 @@ const MAX_EXTRA_BYTES: usize = 96 << 20;
 /// The cost of reading a byte of weights from main memory once a run, and from the last cache once a block.
 const MEMORY_CYCLES_PER_BYTE: f64 = 0.25;
 const CACHE_CYCLES_PER_BYTE: f64 = 0.03;
+/// The cost of making a byte of transformed weights, page faults included.
+const TRANSFORM_CYCLES_PER_BYTE: f64 = 2.5;
 /// The packed inputs of a block take half the size of the weights, within these bounds.
 const BLOCK_BYTES: [usize; 2] = [256 << 10, 16 << 20];
 /// Each panel of weights that is read serves at least this many groups.
@@ -80,6 +82,15 @@ impl Scheme {
     /// The fastest schemes for a region's convolutions that fit in `spare_bytes`. Weights are charged a price by the
     /// byte, which rises until they do.
     pub fn fastest(problems: &[Problem], isa: Isa, spare_bytes: usize) -> Vec<Scheme> {
+        Scheme::cheapest(problems, isa, spare_bytes, MEMORY_CYCLES_PER_BYTE)
+    }
+
+    /// As [`Scheme::fastest`], counting the time to transform the weights against two runs.
+    pub fn soonest(problems: &[Problem], isa: Isa, spare_bytes: usize) -> Vec<Scheme> {
+        Scheme::cheapest(problems, isa, spare_bytes, MEMORY_CYCLES_PER_BYTE + TRANSFORM_CYCLES_PER_BYTE / 2.0)
+    }
+
+    fn cheapest(problems: &[Problem], isa: Isa, spare_bytes: usize, mut price: f64) -> Vec<Scheme> {
         let costed = |&problem| {
             Scheme::all(problem, isa)
                 .into_iter()
@@ -87,7 +98,6 @@ impl Scheme {
                 .collect()
         };
         let candidates: Vec<Vec<(Scheme, f64, usize)>> = problems.iter().map(costed).collect();
-        let mut price = MEMORY_CYCLES_PER_BYTE;
         loop {
             let cost = |&(_, cycles, bytes): &(Scheme, f64, usize)| cycles + price * bytes as f64;
             let cheapest =

@@ -50,6 +50,7 @@ struct Rewriter<'a, 'b> {
 
 pub fn rewrite(mut source: TypedModel, options: &mut Options) -> TractResult<TypedModel> {
     source.prop_consts()?;
+    simplify_resizes(&mut source)?;
     let mut rewriter = Rewriter {
         source: &source,
         target: TypedModel { symbols: source.symbols.clone(), ..TypedModel::default() },
@@ -77,6 +78,21 @@ pub fn rewrite(mut source: TypedModel, options: &mut Options) -> TractResult<Typ
     target.into_compact()
 }
 
+/// Has tract tell which of ONNX's many kinds of `Resize` only repeat voxels. That takes it two steps.
+fn simplify_resizes(model: &mut TypedModel) -> TractResult<()> {
+    for _ in 0..2 {
+        for id in model.eval_order()? {
+            let node = model.node(id);
+            if node.op.name() == "Resize"
+                && let Some(patch) = node.op.declutter(model, node)?
+            {
+                patch.apply(model)?;
+            }
+        }
+    }
+    model.compact()
+}
+
 impl Rewriter<'_, '_> {
     fn visit(&mut self, node: &TypedNode) -> TractResult<()> {
         let axes_of = |outlet| self.held.get(&outlet).map(|held| held.axes.clone());
@@ -102,6 +118,10 @@ impl Rewriter<'_, '_> {
             Action::Pool(statistic, window) => {
                 result.volume = draft.volume(size, channels);
                 draft.push(name, Work::Pool(Pool { isa: self.options.isa, statistic, window }), input, result.volume);
+            }
+            Action::Upsample => {
+                result.volume = draft.volume(size, channels);
+                draft.push(name, Work::Copy, input, result.volume);
             }
             Action::Affine(scale, shift) => {
                 let tail;

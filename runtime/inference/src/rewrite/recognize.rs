@@ -8,6 +8,7 @@ use tract_onnx::tract_core::ops::cnn::{Conv, KernelFormat, MaxPool, PoolSpec, Su
 use tract_onnx::tract_core::ops::element_wise::ElementWiseOp;
 use tract_onnx::tract_core::ops::identity::Identity;
 use tract_onnx::tract_core::ops::math::{Add, Div, Max, Mul, Sub};
+use tract_onnx::tract_core::ops::nn::resize::NearestUpsample;
 use tract_onnx::tract_core::ops::nn::{DataFormat, LeakyRelu, Reduce, Reducer};
 
 use crate::layers::{Statistic, Window};
@@ -29,6 +30,8 @@ pub enum Action {
     Rectify {
         negative_slope: f32,
     },
+    /// Each voxel is repeated a whole number of times along each axis.
+    Upsample,
     Add,
     Concatenate,
     /// The same values, with these axes.
@@ -154,6 +157,8 @@ fn unary(node: &TypedNode, input: &[usize], axes: &Axes) -> Option<Action> {
     } else if let Some(ElementWiseOp(op, _)) = node.op_as() {
         let negative_slope = op.downcast_ref::<LeakyRelu>()?.alpha;
         (0.0..1.0).contains(&negative_slope).then_some(Action::Rectify { negative_slope })
+    } else if let Some(NearestUpsample { scales }) = node.op_as() {
+        axes.iter().zip(scales).all(|(&axis, &scale)| axis < CHANNEL || scale == 1).then_some(Action::Upsample)
     } else if let Some(reduce) = node.op_as::<Reduce>() {
         let statistic = match reduce.reducer {
             Reducer::Max => Statistic::Max,

@@ -44,6 +44,18 @@ fn a_channels_last_export_needs_no_transpose_and_no_batch_norm() {
 }
 
 #[test]
+fn nearest_upsampling_takes_its_skip_connection_in_one_pass() {
+    let mut net = Net::new(&[1, 3, 4, 6, 9]);
+    let skip = net.same_conv("x", 3, 20);
+    let small = net.conv(&skip, &[20, 20, 1, 1, 1], vec![ints("strides", &[1, 2, 3])]);
+    let scales = net.constant(&[5], DataType::Float, bytemuck::cast_slice(&[1.0f32, 1.0, 1.0, 2.0, 3.0]));
+    let large = net.node("Resize", &[&small, "", &scales], vec![text("mode", "nearest")]);
+    let sum = net.node("Add", &[&large, &skip], vec![]);
+    net.node("Relu", &[&sum], vec![]);
+    assert_eq!(kinds(&net.check()), ["To", "Conv", "Conv", "Pointwise", "From"]);
+}
+
+#[test]
 fn grouped_and_batched_convolutions_stay_with_tract() {
     for (batch, group) in [(2, 1), (1, 2)] {
         let mut net = Net::new(&[batch, 4, 5, 5, 5]);

@@ -160,7 +160,7 @@ async fn norms(State(daemon): State<Daemon>, Path(id): Path<String>) -> Answer<J
         let record = Record::read(&result_dir(&daemon, &id)?)?;
         let tiv_ml = record.volumes_ml.and_then(|volumes| volumes.tiv);
         let tiv_ml = tiv_ml.ok_or_else(|| Failure::not_found("This result has no head size, so no norms apply."))?;
-        let crate::norms::Loaded { norms, name } = crate::norms::load(daemon.config())?;
+        let crate::norms::Loaded { norms, name, .. } = crate::norms::load(daemon.config())?;
         let ages_years: Vec<f64> = (18..=100).step_by(2).map(f64::from).collect();
         let curve = |region: &str| -> Option<Vec<[f64; 3]>> {
             let at = |&age| {
@@ -170,7 +170,8 @@ async fn norms(State(daemon): State<Daemon>, Path(id): Path<String>) -> Answer<J
             };
             ages_years.iter().map(at).collect()
         };
-        let regions: BTreeMap<_, _> = norms.regions().filter_map(|region| Some((region, curve(region)?))).collect();
+        let comparable = norms.regions().filter(|_| norms.method_version == record.provenance.method);
+        let regions: BTreeMap<_, _> = comparable.filter_map(|region| Some((region, curve(region)?))).collect();
         Ok(Json(json!({
             "name": name,
             "people": norms.people,

@@ -10,7 +10,7 @@ use super::api::{Routes, result_dir};
 use super::error::{Answer, blocking};
 use crate::daemon::Daemon;
 use crate::record::{Record, Status};
-use crate::report::{self, cards, figures, regions, scores, summary};
+use crate::report::{self, cards, figures, regions, scores, seen, summary};
 
 /// A stored report carries its style sheet inside it.
 const REPORT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src data:; \
@@ -64,6 +64,7 @@ pub async fn scan(State(daemon): State<Daemon>, Path(id): Path<String>) -> Answe
                 (figures::explanations(&record, &folder))
                 (regions::all(&record))
             }
+            @if record.status == Status::Refused { (seen::section(&folder)) }
             (summary::quality(&record))
             (cards::section(&record, false))
             section #files {}

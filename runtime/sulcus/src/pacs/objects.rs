@@ -78,9 +78,10 @@ fn content(record: &Record, plugins: &BTreeMap<String, PluginResult>) -> Content
     let tissues = tissues.filter_map(|(name, ml)| Some(volume(name, &Region { ml: ml?, z: None })));
     let regions = record.regions.iter().map(|(name, region)| volume(name, region));
     let norms = record.provenance.norms.iter().map(|name| format!("Z-scores are against these norms: {name}."));
+    let notes = record.qc.notes.iter().map(|note| note.message.clone());
     Content {
         groups: plugins.iter().map(|(name, result)| plugin(name, result)).chain(tissues).chain(regions).collect(),
-        comments: [record.notice.clone()].into_iter().chain(cautions(record)).chain(norms).collect(),
+        comments: [record.notice.clone()].into_iter().chain(cautions(record)).chain(notes).chain(norms).collect(),
     }
 }
 

@@ -30,6 +30,7 @@ pub(super) fn draw(record: &Record, plugins: &BTreeMap<String, PluginResult>, ma
     page.text("Sulcus brain morphometry", TextSize::Size32, WHITE);
     page.text(&record.notice, TextSize::Size24, AMBER);
     cautions(record).for_each(|caution| page.text(&format!("Caution: {caution}"), TextSize::Size20, AMBER));
+    record.qc.notes.iter().for_each(|note| page.text(&note.message, TextSize::Size16, GREY));
     page.skip(MARGIN_PX / 2);
     let top = page.skip(anatomy.height.max(figures.height));
     page.picture.paste(0, top, &anatomy);
@@ -59,7 +60,7 @@ fn anatomy(maps: &Maps) -> Picture {
     let top = column.skip(TextSize::Size16.val());
     column.picture.text(0, top, "Grey matter", TextSize::Size16, GREY_MATTER);
     column.picture.text(120, top, "CSF", TextSize::Size16, slices::CSF);
-    column.picture.text(180, top, "Hippocampus in the atlas", TextSize::Size16, HIPPOCAMPUS);
+    column.picture.text(180, top, "Hippocampus", TextSize::Size16, HIPPOCAMPUS);
     column.text("Warped to the template, which evens out atrophy: read that from the figures.", TextSize::Size16, GREY);
     column.picture
 }

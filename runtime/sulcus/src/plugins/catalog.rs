@@ -12,6 +12,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use sulcus_host::{Package, Reason};
+use sulcus_vbm::METHOD_VERSION;
 
 use crate::cli::WrongCall;
 use crate::config::Config;
@@ -46,6 +47,24 @@ fn all_shipped() -> &'static [Package] {
 /// The readable plugins among [`entries`]. It starts no process, and reads a bundle again only when it has changed.
 pub fn catalog(config: &Config, chosen: &[String]) -> Result<Vec<Package>> {
     Ok(entries(config, chosen)?.into_values().flatten().collect())
+}
+
+/// The plugins that should have a result for maps of this method. For today's method that is all of them. For an
+/// older one it is those that can run on it, and the others' stored results stay.
+pub fn due_on(method: u32, mut entries: Entries) -> Entries {
+    let mut unfit = Vec::new();
+    let is_unfit = |Package { manifest, .. }: &Package, unfit: &[String]| {
+        manifest.bound_method().is_some_and(|bound| bound != method)
+            || manifest.uses.iter().any(|name| unfit.contains(name))
+    };
+    while method != METHOD_VERSION
+        && let Some(package) = entries.values().flatten().find(|package| is_unfit(package, &unfit))
+    {
+        let name = package.manifest.name.clone();
+        entries.remove(&name);
+        unfit.push(name);
+    }
+    entries
 }
 
 /// Every plugin; or, where any are `chosen` by name or by a bundle's path, those and the ones that they use.

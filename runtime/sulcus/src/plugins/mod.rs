@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use sulcus_host::{Limits, Setup, Thresholds};
 pub use sulcus_host::{Package, PluginResult, Status};
 
-pub use self::catalog::catalog;
+pub use self::catalog::{catalog, due_on, entries};
 pub use self::explain::{ExplainArgs, Explanation, explain};
 pub use self::manage::doctor;
 pub use self::runner::Runner;

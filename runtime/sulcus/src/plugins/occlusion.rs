@@ -130,6 +130,8 @@ mod tests {
         let atlas = Atlas { labels, names: vec!["a".into(), "b".into()] };
         let maps = Maps {
             origin: Origin::Sulcus,
+            method: sulcus_vbm::METHOD_VERSION,
+            labels: None,
             wc1: grey.clone(),
             mwc1: grey.clone(),
             wc2: None,

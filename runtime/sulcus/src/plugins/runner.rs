@@ -38,10 +38,10 @@ impl Runner {
     }
 
     /// Follows installs and removals, and restarts what has died. Call it before a scan's preprocessing, which hides
-    /// the loading.
-    pub fn prepare(&mut self) {
+    /// the loading. `method` is that of the maps to come.
+    pub fn prepare(&mut self, method: u32) {
         // While the list cannot be read, the plugins stay as they were.
-        let entries = catalog::entries(&self.config, &self.chosen);
+        let entries = catalog::entries(&self.config, &self.chosen).map(|entries| catalog::due_on(method, entries));
         entries.map(|entries| self.keep(entries)).unwrap_or_else(|_| self.pool.revive());
     }
 
@@ -82,6 +82,7 @@ pub(super) fn scan<'a>(maps: &'a Maps, regions: &BTreeMap<String, Region>, subje
             sulcus_vbm::Origin::Sulcus => Origin::Sulcus,
             sulcus_vbm::Origin::FinishedMaps => Origin::FinishedMaps,
         },
+        method: maps.method,
         maps: [Some(&maps.wc1), Some(&maps.mwc1), maps.t1.as_ref()].map(|map| map.map(|map| &map.data[..])),
         volumes: Volumes { gm, wm, csf, tiv },
         regions: regions.iter().map(region).collect(),

@@ -126,6 +126,6 @@ fn ranking(explanation: &Explanation) -> Markup {
     }
 }
 
-fn image(format: &str, bytes: &[u8], description: &str) -> Markup {
+pub(super) fn image(format: &str, bytes: &[u8], description: &str) -> Markup {
     html! { img alt=(description) src={ "data:image/" (format) ";base64," (PreEscaped(BASE64_STANDARD.encode(bytes))) }; }
 }

@@ -2,12 +2,14 @@
 //!
 //! [`summary`], [`scores`], [`regions`], [`figures`] and [`cards`] make the sections, which the daemon's page
 //! shows too. [`slices`] draws on a [`picture`], for the PACS summary and for explanations as well.
+//! [`seen`] draws a scan that was refused.
 
 pub mod cards;
 pub mod figures;
 pub mod picture;
 pub mod regions;
 pub mod scores;
+pub mod seen;
 pub mod slices;
 pub mod summary;
 #[cfg(test)]

@@ -43,10 +43,10 @@ pub fn all(record: &Record) -> Markup {
             section.all-regions {
                 h2 { "All regions" }
                 p.note {
-                    "Grey matter in each region, or CSF in a ventricle. A z-score counts standard deviations from "
+                    "The volume of each structure, or of the grey matter in a part of the cortex. A z-score counts standard deviations from "
                     "healthy people of the same head size, age and sex. Those of 2 or more either way are marked; "
-                    "about one in twenty is marked by chance alone. Hippocampus, amygdala and entorhinal cortex are "
-                    "checked across scanners; the others can vary with a scan's resolution."
+                    "about one in twenty is marked by chance alone. The deep structures and ventricles are "
+                    "checked against tracings; the parts of the cortex follow an atlas, and are less exact."
                 }
                 .halves { @for half in rows.chunks(rows.len().div_ceil(2)) { (table(half, false)) } }
             }

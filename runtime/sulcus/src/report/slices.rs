@@ -1,7 +1,7 @@
 //! Slices through a scan's maps, drawn as radiologists read them: the patient's right is on the left.
 
 use rayon::prelude::*;
-use sulcus_vbm::Maps;
+use sulcus_vbm::{Maps, freesurfer_number};
 use sulcus_volume::{Point, Template, Volume};
 
 use super::picture::{Colour, Picture, TextSize, blend};
@@ -31,7 +31,7 @@ pub enum Plane {
 
 impl Plane {
     /// The template's axes that run through, across and up the picture.
-    fn axes(self) -> [usize; 3] {
+    pub(super) fn axes(self) -> [usize; 3] {
         match self {
             Self::Sagittal => [0, 1, 2],
             Self::Coronal => [1, 0, 2],
@@ -68,7 +68,7 @@ pub enum Overlay<'a> {
     Plain,
     /// Grey matter tinted [`GREY_MATTER`], and CSF tinted [`CSF`].
     Tissues,
-    /// The edge of the grey matter in [`GREY_MATTER`], and of that within the atlas's hippocampi in [`HIPPOCAMPUS`].
+    /// The edge of the grey matter in [`GREY_MATTER`], and of the hippocampi in [`HIPPOCAMPUS`].
     Outlines,
     /// A map on SPM's grid: [`POSITIVE`] to yellow above zero and [`NEGATIVE`] to cyan below, full at `peak`.
     Heat {
@@ -94,21 +94,24 @@ pub fn slice(maps: &Maps, view: View, overlay: Overlay, pixels_per_mm: f64) -> P
             }
         }
         Overlay::Outlines => {
-            let atlas = sulcus_vbm::atlas();
-            let mut inside = [0.0; 256];
-            for (inside, name) in inside[1..].iter_mut().zip(&atlas.names) {
-                *inside = f32::from(name.starts_with("hippocampus"));
-            }
             let grey = raster.sample(&maps.wc1, |v| v);
-            let mut hippocampi = raster.sample(&atlas.labels, |label| inside[usize::from(label)]);
-            hippocampi.iter_mut().zip(&grey).for_each(|(share, &grey)| *share = share.min(grey));
             outline(&mut picture, &grey, GREY_MATTER);
-            outline(&mut picture, &hippocampi, HIPPOCAMPUS);
+            outline(&mut picture, &hippocampi(maps, &raster, &grey), HIPPOCAMPUS);
         }
         Overlay::Heat { map, peak } => heat(&mut picture, &raster.sample(map, |v| v / peak)),
     }
-    letter(&mut picture, view);
+    letter(&mut picture, view.plane, Some(view.at_mm));
     picture
+}
+
+/// The hippocampi as they were measured: the scan's own labels, or else the grey matter within the atlas's.
+fn hippocampi(maps: &Maps, raster: &Raster, grey: &[f32]) -> Vec<f32> {
+    let is_hippocampus = |number: u16| f32::from(matches!(number, 17 | 53));
+    if let Some(labels) = &maps.labels {
+        return raster.sample(labels, |number| is_hippocampus(number as u16));
+    }
+    let in_atlas = raster.sample(&sulcus_vbm::atlas().labels, |label| is_hippocampus(freesurfer_number(label)));
+    in_atlas.iter().zip(grey).map(|(share, &grey)| share.min(grey)).collect()
 }
 
 /// Several slices side by side.
@@ -181,7 +184,7 @@ fn tint(picture: &mut Picture, density: &[f32], colour: Colour) {
 }
 
 /// Draws the level 0.5. The distance to it is the value's excess over its slope, which gives a smooth line.
-fn outline(picture: &mut Picture, values: &[f32], colour: Colour) {
+pub(super) fn outline(picture: &mut Picture, values: &[f32], colour: Colour) {
     const HALF_WIDTH_PIXELS: f32 = 1.3;
     let width = picture.width;
     for index in width..values.len().saturating_sub(width) {
@@ -204,7 +207,7 @@ fn heat(picture: &mut Picture, values: &[f32]) {
 }
 
 /// Black edges part one slice from the next, and black ground keeps letters legible over tissue.
-fn letter(picture: &mut Picture, view: View) {
+pub(super) fn letter(picture: &mut Picture, plane: Plane, at_mm: Option<f64>) {
     const SIZE: TextSize = TextSize::Size16;
     const EDGE: usize = 2;
     const MARGIN: usize = 12;
@@ -212,9 +215,10 @@ fn letter(picture: &mut Picture, view: View) {
     for x in [0, width.saturating_sub(EDGE)] {
         picture.paste(x, 0, &Picture::black(EDGE, height));
     }
-    let (left, right) = if view.plane == Plane::Sagittal { ("A", "P") } else { ("R", "L") };
-    let position = format!("{} {}", ["x", "y", "z"][view.plane.axes()[0]], view.at_mm.round() as i32);
-    for (text, at_right, at_bottom) in [(left, false, false), (right, true, false), (&position, false, true)] {
+    let (left, right) = if plane == Plane::Sagittal { ("A", "P") } else { ("R", "L") };
+    let position = at_mm.map(|mm| format!("{} {}", ["x", "y", "z"][plane.axes()[0]], mm.round() as i32));
+    let position = position.as_deref().map(|text| (text, false, true));
+    for (text, at_right, at_bottom) in [(left, false, false), (right, true, false)].into_iter().chain(position) {
         let mut label = Picture::black(text.len() * Picture::letter_width(SIZE) + 2 * MARGIN, SIZE.val() + 4 * EDGE);
         label.text(MARGIN, 2 * EDGE, text, SIZE, LETTERING);
         let x = if at_right { width.saturating_sub(label.width) } else { 0 };

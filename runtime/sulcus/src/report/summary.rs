@@ -1,7 +1,7 @@
 //! Which scan it is, what to be careful of, its tissue volumes and where the figures come from.
 
 use maud::{Markup, html};
-use sulcus_vbm::Origin;
+use sulcus_vbm::{METHOD_VERSION, Origin};
 
 use super::{number, words};
 use crate::config::Config;
@@ -38,6 +38,12 @@ pub fn cautions(record: &Record) -> Markup {
         @if let Some(id) = &record.superseded_by {
             p.caution { strong { "Superseded." } " This scan arrived again in a changed form. See result " (id) "." }
         }
+        @if record.status == Status::Done && record.provenance.method != METHOD_VERSION {
+            p.caution {
+                strong { "Measured by method " (record.provenance.method) "." }
+                " Its volumes cannot be compared with those of method " (METHOD_VERSION) ". Run the scan again to get those."
+            }
+        }
         @for flag in &record.qc.flags { p.caution { strong { (words(&flag.code)) "." } " " (flag.message) } }
         @if let Some([headline, sentence]) = unknown_subject(record) { p.caution { strong { (headline) } " " (sentence) } }
         @if record.provenance.maps == Some(Origin::FinishedMaps) {
@@ -67,6 +73,7 @@ pub fn volumes(record: &Record) -> Markup {
                     }
                 }
             }
+            @for note in &record.qc.notes { p.note { (note.message) } }
         }
     }
 }

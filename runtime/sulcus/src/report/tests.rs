@@ -22,6 +22,8 @@ fn report(subject: Value, plugins: Value) -> String {
     nifti::write(&folder.path().join("map-a.nii.gz"), &map, Storage::F32).unwrap();
     let maps = Maps {
         origin: Origin::Sulcus,
+        method: sulcus_vbm::METHOD_VERSION,
+        labels: None,
         wc1: map.clone(),
         mwc1: map.clone(),
         wc2: None,

@@ -17,7 +17,8 @@ pub const FILE_NAME: &str = "results.csv";
 const BEFORE_PLUGINS: [&str; 7] = ["id", "status", "reason", "source", "age", "sex", "flags"];
 const VOLUMES: [&str; 4] = ["gm_ml", "wm_ml", "csf_ml", "tiv_ml"];
 const REGIONS: [&str; 3] = ["hippocampus", "amygdala", "entorhinal"];
-const LAST: [&str; 6] = ["message", "other_sources", "study_uid", "series_uid", "superseded_by", "finished"];
+const LAST: [&str; 8] =
+    ["message", "other_sources", "study_uid", "series_uid", "superseded_by", "finished", "method", "notes"];
 const RECORDS_AT_ONCE: usize = 256;
 
 /// The cells before and after the plugins' columns, which differ from table to table.
@@ -26,6 +27,21 @@ pub struct Row {
     before: Vec<String>,
     plugins: BTreeMap<String, [String; 3]>,
     after: Vec<String>,
+    #[serde(default)]
+    newer: Newer,
+}
+
+/// The last cells. A daemon's database may hold rows from release 0.1.0, which lack them.
+#[derive(Serialize, Deserialize)]
+struct Newer {
+    method: u32,
+    notes: String,
+}
+
+impl Default for Newer {
+    fn default() -> Self {
+        Self { method: 1, notes: String::new() }
+    }
 }
 
 /// A spreadsheet runs a cell that starts as a formula does, unless an apostrophe stands before it.
@@ -77,7 +93,9 @@ impl Row {
             optional(record.superseded_by.as_ref()),
             format!("{:.0}", record.provenance.finished),
         ]);
-        Self { before, plugins: plugins.collect(), after }
+        let notes: Vec<_> = record.qc.notes.iter().map(|note| note.code.as_str()).collect();
+        let newer = Newer { method: record.provenance.method, notes: text(&notes.join(" ")) };
+        Self { before, plugins: plugins.collect(), after, newer }
     }
 }
 
@@ -106,7 +124,8 @@ pub fn write(out: &Path, rows: impl Iterator<Item = Result<Row>>) -> Result<()> 
             let mut row = row?;
             let of_plugins: Vec<_> =
                 plugins.iter().flat_map(|name| row.plugins.remove(name).unwrap_or_default()).collect();
-            table.write_record(row.before.iter().chain(&of_plugins).chain(&row.after))?;
+            let newer = [row.newer.method.to_string(), row.newer.notes];
+            table.write_record(row.before.iter().chain(&of_plugins).chain(&row.after).chain(&newer))?;
         }
         table.flush()
     });

@@ -29,6 +29,8 @@ struct Tally {
     kept: usize,
     made: usize,
     ignored: usize,
+    /// Scores whose volumes an older method measured.
+    older: usize,
     has_trouble: bool,
     /// The bar's units that took no time.
     free_units: u64,
@@ -47,6 +49,7 @@ impl Default for Progress {
             kept: 0,
             made: 0,
             ignored: 0,
+            older: 0,
             has_trouble: false,
             free_units: 0,
             start: now,
@@ -80,6 +83,11 @@ pub fn describe(record: &Record, out: &Path) -> String {
         lines.extend(result.flags.iter().map(|flag| format!("  {:<9} {}", "", flag.message)));
     }
     lines.extend(record.qc.flags.iter().map(|flag| format!("  {:<9} {}", "flag", flag.message)));
+    lines.extend(record.qc.notes.iter().map(|note| format!("  {:<9} {}", "note", note.message)));
+    let picture = out.join(&record.id).join(report::seen::FILE_NAME);
+    if record.status == Status::Refused && picture.exists() {
+        lines.push(format!("  {:<9} {}", "seen", picture.display()));
+    }
     if record.status == Status::Done {
         lines.push(format!("  {:<9} {}", "report", out.join(&record.id).join(report::FILE_NAME).display()));
     }
@@ -115,6 +123,7 @@ impl Progress {
         let mut tally = self.tally.lock().unwrap();
         *tally.by_status.entry(record.status).or_default() += 1;
         tally.has_trouble |= record.plugins.values().any(|result| result.status == plugins::Status::Failed);
+        tally.older += usize::from(record.provenance.method != sulcus_vbm::METHOD_VERSION);
         self.advance(files);
         if is_new {
             tally.made += 1;
@@ -155,6 +164,13 @@ impl Progress {
         totals.extend((tally.ignored > 0).then(|| format!("{} other files ignored", tally.ignored)));
         let table = out.join(results::table::FILE_NAME);
         eprintln!("{} in {:.1} s. See {}", totals.join(", "), self.bar.elapsed().as_secs_f64(), table.display());
+        if tally.older > 0 {
+            eprintln!(
+                "warning: {} were measured by an older method, to which today's norms and built-in plugins do not \
+                 apply. `sulcus run` on their scans measures them again",
+                tally.older
+            );
+        }
         if tally.by_status.is_empty() && !is_shard {
             eprintln!("error: no image was found. Sulcus reads DICOM, .nii, .nii.gz and .hdr/.img, also inside a zip");
         }

@@ -1,9 +1,9 @@
 //! Affine registration by Gauss-Newton steps on the correlation between a scan and a target.
 
-use nalgebra::{DMatrix, Matrix3, Matrix3x4, Rotation3, SMatrix, SVector, Vector3};
+use nalgebra::{DMatrix, Matrix3, Matrix3x4, SMatrix, SVector, Vector3};
 use sulcus_volume::{Affine, Scanner, Template, Volume};
 
-use crate::statistics::Line;
+use sulcus_volume::statistics::Line;
 
 /// The middle of the brain, about which steps turn and scale.
 const CENTRE_MM: [f32; 3] = [0.0, -18.0, 10.0];
@@ -11,25 +11,13 @@ const CENTRE_MM: [f32; 3] = [0.0, -18.0, 10.0];
 const STEP_GAIN: f64 = 1.6;
 
 /// A fit that leaves these sizes, relative to the template, has lost the head.
-const HEAD_SCALES: std::ops::Range<f64> = 0.6..1.12;
-
-/// What a fit may change.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Freedom {
-    /// Position, rotation and size.
-    Similarity,
-    /// Also scale and shear along each axis.
-    Affine,
-}
+const HEAD_SCALES: std::ops::Range<f64> = 0.55..1.3;
 
 /// A map into the scan, and how well the scan then matches.
 #[derive(Clone, Copy)]
 pub struct Fit {
     pub affine: Affine<Template, Scanner>,
     pub correlation: f64,
-    /// The line that turns the scan's values into the target's.
-    pub gain: f32,
-    pub offset: f32,
 }
 
 impl Fit {
@@ -62,49 +50,38 @@ impl Landmarks {
         Self { points, values }
     }
 
-    /// Improves on `start`, passing over any NaN in the scan.
-    pub fn fit(&self, scan: &Volume, start: Affine<Template, Scanner>, freedom: Freedom, steps: usize) -> Fit {
+    /// Improves on `start`.
+    pub fn fit(&self, scan: &Volume, start: Affine<Template, Scanner>, steps: usize) -> Fit {
         let centre = Affine::<Template, Template>::new(Matrix3::identity(), Vector3::from(CENTRE_MM).cast());
         let (sampler, to_voxel) = (scan.sampler(), scan.grid.to_world.inverse());
         let mut centred = centre.then(&start);
-        let mut best = Fit { affine: start, correlation: -1.0, gain: 1.0, offset: 0.0 };
+        let mut best = Fit { affine: start, correlation: -1.0 };
         for _ in 0..steps {
             let to_scan = centred.then(&to_voxel);
             let fast = to_scan.fast();
-            let mut samples = Vec::with_capacity(self.points.len());
-            let (mut seen, mut wanted) = (Vec::with_capacity(self.points.len()), Vec::with_capacity(self.points.len()));
-            for (&point, &target) in self.points.iter().zip(&self.values) {
-                let (value, slope) = sampler.with_gradient(fast.apply(point));
-                if value.is_finite() {
-                    samples.push((point, slope));
-                    seen.push(value);
-                    wanted.push(target);
-                }
-            }
-            if seen.len() < self.points.len() / 3 {
-                break;
-            }
-            let line = Line::through(&seen, &wanted);
+            let (seen, slopes): (Vec<f32>, Vec<[f32; 3]>) =
+                self.points.iter().map(|&point| sampler.with_gradient(fast.apply(point))).unzip();
+            let line = Line::through(&seen, &self.values);
             // A poor match has a gain near zero, which would make the step enormous.
             let (gain, offset) = line.at_least(0.4);
             if line.correlation > best.correlation {
                 let affine = centre.inverse().then(&centred);
-                best = Fit { affine, correlation: line.correlation, gain, offset };
+                best = Fit { affine, correlation: line.correlation };
             }
 
             let to_template = to_scan.linear.transpose().cast::<f32>() * gain;
-            let mut rows = Vec::with_capacity(13 * samples.len());
-            for (index, &([x, y, z], slope)) in samples.iter().enumerate() {
+            let mut rows = Vec::with_capacity(13 * seen.len());
+            for (index, (&[x, y, z], slope)) in self.points.iter().zip(slopes).enumerate() {
                 let slope = to_template * Vector3::from(slope);
-                let miss = gain * seen[index] + offset - wanted[index];
+                let miss = gain * seen[index] + offset - self.values[index];
                 rows.extend_from_slice([x, y, z, 1.0].map(|factor| (slope * factor).data.0[0]).as_flattened());
                 rows.push(miss);
             }
             // Each point's twelve derivatives and its miss: one product gives both sides of the normal equations.
-            let rows = DMatrix::from_vec(13, samples.len(), rows);
+            let rows = DMatrix::from_vec(13, seen.len(), rows);
             let sums = (&rows * rows.transpose()).cast::<f64>();
             let (hessian, gradient) = (sums.fixed_view::<12, 12>(0, 0).into_owned(), sums.fixed_view::<12, 1>(0, 12));
-            let Some(step) = solve(hessian, gradient * STEP_GAIN, freedom) else { break };
+            let Some(step) = solve(hessian, gradient * STEP_GAIN) else { break };
             centred = step.then(&centred);
             if !HEAD_SCALES.contains(&centred.linear.determinant().cbrt()) {
                 break;
@@ -115,24 +92,9 @@ impl Landmarks {
 }
 
 /// The Newton step. Its twelve parameters are the columns of a 3 x 4 matrix.
-fn solve(
-    hessian: SMatrix<f64, 12, 12>,
-    gradient: SVector<f64, 12>,
-    freedom: Freedom,
-) -> Option<Affine<Template, Template>> {
-    if freedom == Freedom::Affine {
-        let step = -Matrix3x4::from_column_slice(hessian.cholesky()?.solve(&gradient).as_slice());
-        let linear = Matrix3::identity() + step.fixed_columns::<3>(0);
-        // A mirror image would swap left and right.
-        return (linear.determinant() > 0.5).then(|| Affine::new(linear, step.column(3).into()));
-    }
-    let mut moves = SMatrix::<f64, 12, 7>::zeros();
-    for axis in 0..3 {
-        moves.view_mut((0, axis), (9, 1)).copy_from_slice(Vector3::ith(axis, 1.0).cross_matrix().as_slice());
-        moves[(9 + axis, 3 + axis)] = 1.0;
-        moves[(4 * axis, 6)] = 1.0;
-    }
-    let step = -(moves.transpose() * hessian * moves).cholesky()?.solve(&(moves.transpose() * gradient));
-    let turn = Rotation3::new(step.fixed_rows::<3>(0).into_owned());
-    Some(Affine::new(turn.into_inner() * step[6].exp(), step.fixed_rows::<3>(3).into()))
+fn solve(hessian: SMatrix<f64, 12, 12>, gradient: SVector<f64, 12>) -> Option<Affine<Template, Template>> {
+    let step = -Matrix3x4::from_column_slice(hessian.cholesky()?.solve(&gradient).as_slice());
+    let linear = Matrix3::identity() + step.fixed_columns::<3>(0);
+    // A mirror image would swap left and right.
+    (linear.determinant() > 0.5).then(|| Affine::new(linear, step.column(3).into()))
 }

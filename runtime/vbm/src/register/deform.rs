@@ -33,7 +33,7 @@ impl Target {
     }
 
     /// As [`Self::deform`], for images that are already on the target's grid.
-    pub fn fit(&self, moving: &[Volume<f32, Template>], smoothness: Smoothness, evaluations: usize) -> Shift {
+    fn fit(&self, moving: &[Volume<f32, Template>], smoothness: Smoothness, evaluations: usize) -> Shift {
         let grid = self.weight.grid;
         let [nx, ny, _] = grid.dims;
         let voxels_per_mm = [0, 1, 2].map(|axis| grid.to_world.linear[(axis, axis)].recip() as f32);

@@ -2,8 +2,6 @@
 
 pub mod affine;
 pub mod deform;
-pub mod pose;
-pub mod relief;
 mod warp;
 
 pub use warp::Warp;

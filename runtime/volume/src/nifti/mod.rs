@@ -7,7 +7,7 @@ mod write;
 use std::path::Path;
 
 pub use read::{decode, read};
-pub use write::{Space, Storage, encode, write};
+pub use write::{Space, Storage, encode, encode_labels, write};
 
 use crate::MAX_VOXELS;
 

@@ -73,13 +73,33 @@ pub fn write<S: Space>(path: &Path, volume: &Volume<f32, S>, storage: Storage) -
 
 /// The bytes of a `.nii.gz` file with these frames; more than one makes it four-dimensional.
 pub fn encode<S: Space>(grid: &Grid<S>, frames: &[&[f32]], storage: Storage) -> io::Result<Vec<u8>> {
-    let header = deflate(&header(grid, frames.len(), storage)?)?;
-    let blocks = frames
-        .par_iter()
-        .flat_map(|frame| frame.par_chunks(BLOCK_VOXELS))
-        .map(|values| deflate(&storage.bytes(values)))
-        .collect::<io::Result<Vec<_>>>()?;
+    let blocks = frames.par_iter().flat_map(|frame| frame.par_chunks(BLOCK_VOXELS));
+    // Voxels repeat only in runs, so a search for other matches costs time and saves no space.
+    let blocks = blocks.map(|values| deflate(&storage.bytes(values), Strategy::Rle));
+    gzip(&header(grid, frames.len(), storage)?, blocks.collect::<io::Result<_>>()?)
+}
 
+/// The bytes of a `.nii.gz` file of 16-bit labels. `fill_row` is given a row's second and third index, and the row.
+pub fn encode_labels<S: Space>(
+    grid: &Grid<S>,
+    fill_row: impl Fn([usize; 2], &mut [u16]) + Sync,
+) -> io::Result<Vec<u8>> {
+    const INTENT_CODE_OFFSET: usize = 68;
+    const LABEL_INTENT: i16 = 1002;
+    let [nx, ny, nz] = grid.dims;
+    let block = |rows: Vec<usize>| {
+        let mut labels = vec![0; rows.len() * nx];
+        labels.chunks_mut(nx).zip(rows).for_each(|(labels, row)| fill_row([row % ny, row / ny], labels));
+        // A run of 16-bit values is no run of bytes.
+        deflate(labels.into_iter().map(u16::to_le_bytes).collect::<Vec<_>>().as_flattened(), Strategy::Default)
+    };
+    let mut header = header(grid, 1, Storage::U16 { step: 1.0 })?;
+    header[INTENT_CODE_OFFSET..][..2].copy_from_slice(&LABEL_INTENT.to_le_bytes());
+    gzip(&header, (0..ny * nz).into_par_iter().chunks(BLOCK_VOXELS.div_ceil(nx)).map(block).collect::<io::Result<_>>()?)
+}
+
+fn gzip(header: &[u8], blocks: Vec<(Vec<u8>, Crc)>) -> io::Result<Vec<u8>> {
+    let header = deflate(header, Strategy::Rle)?;
     // One gzip member (RFC 1952), because some readers stop after the first.
     const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
     const EMPTY_FINAL_BLOCK: [u8; 2] = [3, 0];
@@ -95,9 +115,8 @@ pub fn encode<S: Space>(grid: &Grid<S>, frames: &[&[f32]], storage: Storage) -> 
 }
 
 /// Deflate blocks that end on a byte boundary, so that they can be joined, and their input's checksum.
-fn deflate(bytes: &[u8]) -> io::Result<(Vec<u8>, Crc)> {
-    // Voxels repeat only in runs, so a search for other matches costs time and saves no space.
-    let config = DeflateConfig { strategy: Strategy::Rle, window_bits: -15, mem_level: 9, ..DeflateConfig::new(2) };
+fn deflate(bytes: &[u8], strategy: Strategy) -> io::Result<(Vec<u8>, Crc)> {
+    let config = DeflateConfig { strategy, window_bits: -15, mem_level: 9, ..DeflateConfig::new(2) };
     let (mut deflate, mut out) = (Deflate::new_with_config(config), vec![0; bytes.len() + bytes.len() / 4 + 256]);
     deflate.compress(bytes, &mut out, DeflateFlush::SyncFlush).map_err(|error| io::Error::other(error.as_str()))?;
     out.truncate(deflate.total_out() as usize);

@@ -32,7 +32,7 @@ fn a_plugin_gets_only_what_its_manifest_lists() {
     for (manifest, bits) in [
         ("", 0),
         ("inputs = ['age', 'volumes', 'mwc1']", 0b001000101),
-        ("inputs = ['sex', 'regions', 'wc1', 't1']\nuses = ['first']\nfiles = ['m.onnx']", 0b110111010),
+        ("inputs = ['sex', 'regions', 'wc1', 't1']\nmethod = 2\nuses = ['first']\nfiles = ['m.onnx']", 0b110111010),
     ] {
         project(folder, "spy", &format!("unit = 'bits'\n{manifest}"), &spy(), &[]);
         assert_eq!(

@@ -5,6 +5,7 @@ mod durability;
 mod folders;
 mod scale;
 mod series;
+mod upgrade;
 
 use std::fs;
 use std::path::{Path, PathBuf};

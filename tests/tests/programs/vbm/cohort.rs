@@ -8,7 +8,7 @@ use sulcus_tests::{exits, results, shared, sulcus};
 use sulcus_vbm::{METHOD_VERSION, Options, preprocess};
 use sulcus_volume::nifti::{self, Storage};
 
-use super::alter::Head;
+use super::alter::{AMYGDALA, ENTORHINAL, HIPPOCAMPUS, Head};
 use super::z;
 
 struct Row {
@@ -80,7 +80,7 @@ fn sites_and_resolutions_agree() {
 #[test]
 #[ignore = "slow suite"]
 fn the_losses_of_alzheimers_disease_carry_most_old_heads_over_the_threshold() {
-    const LOSSES: [(&str, f32); 3] = [("amygdala", 0.20), ("hippocampus", 0.17), ("entorhinal", 0.19)];
+    const LOSSES: [([u16; 2], f32); 3] = [(AMYGDALA, 0.20), (HIPPOCAMPUS, 0.17), (ENTORHINAL, 0.19)];
     let Some(rows) = shared("cohort").as_deref().map(rows) else { return };
     let old: Vec<_> = rows.iter().filter(|row| row.age_years >= 65.0).collect();
     let folder = tempfile::tempdir().unwrap();

@@ -3,14 +3,17 @@
 mod agreement;
 mod alter;
 mod cohort;
+mod drawn;
+mod ordinary;
 mod refusals;
 mod stability;
+mod traced;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use alter::Head;
-use sulcus_cohort::Person;
+use sulcus_cohort::{Person, stats};
 use sulcus_tests::{dicom_set, exits, shared, sulcus};
 use sulcus_vbm::{DEMO_HEAD, Maps, Options, preprocess};
 use sulcus_volume::{Volume, nifti};
@@ -61,4 +64,12 @@ fn percent_change(from: f64, to: f64) -> f64 {
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
+/// The slope of the least-squares line through pairs, and their correlation.
+fn slope_and_correlation(pairs: &[(f64, f64)]) -> (f64, f64) {
+    let (x, y): (Vec<f64>, Vec<f64>) = pairs.iter().copied().unzip();
+    let products = pairs.iter().map(|(a, b)| (a - stats::mean(&x)) * (b - stats::mean(&y)));
+    let covariance = products.sum::<f64>() / (pairs.len() - 1) as f64;
+    (covariance / stats::sd(&x).powi(2), covariance / (stats::sd(&x) * stats::sd(&y)))
 }

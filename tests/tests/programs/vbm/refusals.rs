@@ -1,13 +1,14 @@
 //! Quality control, on the demo head spoiled in each way that it must notice.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use sulcus_vbm::{Options, from_finished_maps, preprocess};
-use sulcus_volume::{Affine, Volume};
+use sulcus_tests::{exits, results, sulcus};
+use sulcus_vbm::{Options, atlas, from_finished_maps, preprocess};
+use sulcus_volume::{Affine, Volume, nifti};
 
 use super::{DEMO, maps};
 
 fn refusal(scan: Volume) -> String {
-    preprocess(scan, Options::default()).map(|maps| maps.quality).unwrap_err().code
+    preprocess(scan, Options::default()).map(|maps| maps.quality).unwrap_err().concern.code
 }
 
 #[test]
@@ -24,8 +25,7 @@ fn a_head_with_a_third_cut_off_is_refused() {
 fn other_contrasts_are_refused() {
     assert_eq!(refusal(DEMO.scan.map(|value| 255.0 - value)), "not_t1");
     assert_eq!(refusal(DEMO.repainted([0.9, 0.7, 0.2])), "not_t1", "FLAIR: grey brighter than white, dark CSF");
-    let t2 = preprocess(DEMO.repainted([0.6, 0.45, 1.3]), Options::default()).map(drop).unwrap_err();
-    assert!(t2.code == "not_t1" || t2.message.contains("another contrast"), "{t2}");
+    assert_eq!(refusal(DEMO.repainted([0.6, 0.45, 1.3])), "not_t1", "T2");
 }
 
 #[test]
@@ -64,11 +64,24 @@ fn finished_maps_must_be_a_pair_of_grey_matter_maps() {
     let (wc1, mwc1) = (DEMO.maps.wc1.clone().assume_space(), DEMO.maps.mwc1.clone().assume_space());
     let finished = from_finished_maps(wc1.clone().into_ras(), mwc1.clone().into_ras()).unwrap();
     assert!((finished.volumes_ml.gm / DEMO.maps.volumes_ml.gm - 1.0).abs() < 0.01);
-    assert!((finished.regions_ml["precuneus_left"] / DEMO.maps.regions_ml["precuneus_left"] - 1.0).abs() < 1e-3);
+    let label = 1 + atlas().names.iter().position(|name| name == "precuneus_left").unwrap() as u8;
+    let in_atlas = DEMO.maps.mwc1.zip(&atlas().labels, |volume, own| if own == label { volume } else { 0.0 });
+    assert!((finished.regions_ml["precuneus_left"] / in_atlas.integral_ml() - 1.0).abs() < 1e-3);
 
     let code = |wc1: &Volume, mwc1: &Volume| from_finished_maps(wc1.clone(), mwc1.clone()).map(drop).unwrap_err().code;
     let white = DEMO.maps.wc2.clone().unwrap().assume_space();
     assert_eq!(code(&white, &white), "unusual_map");
     assert_eq!(code(&white, &mwc1), "not_finished_maps");
     assert_eq!(code(&wc1.map(|density| density * 255.0), &mwc1), "not_finished_maps");
+}
+
+#[test]
+fn a_refusal_keeps_its_measures_and_a_picture() {
+    let folder = tempfile::tempdir().unwrap();
+    let cut = DEMO.scan.zip(&DEMO.along(2), |value, place| if place > 0.667 { 0.0 } else { value });
+    nifti::write(&folder.path().join("cut.nii.gz"), &cut, nifti::Storage::F32).unwrap();
+    let printed = exits(1, sulcus(folder.path()).args(["run", "cut.nii.gz", "--out", "out"]));
+    let (result, record) = results(&folder.path().join("out")).remove(0);
+    assert!(record["qc"]["measures"]["blank_percent"].as_f64().unwrap() > 3.5, "{record}");
+    assert!(printed.contains("seen.png") && std::fs::read(result.join("seen.png")).unwrap().starts_with(b"\x89PNG"));
 }

@@ -6,7 +6,7 @@ use sulcus_tests::shared;
 use sulcus_vbm::Maps;
 use sulcus_volume::{Affine, Grid, Volume, nifti};
 
-use super::alter::Head;
+use super::alter::{HIPPOCAMPUS, Head};
 use super::{DEMO, both_sides_ml, converted, maps, median, percent_change, reference_heads, z};
 
 type Alteration = fn(&Head) -> Volume;
@@ -47,7 +47,7 @@ fn repeated(head: &Head) -> (f64, f64) {
 /// The percentage of hippocampus found missing when 15% is taken evenly, and when it is taken from the surface.
 fn measured_loss(head: &Head) -> [f64; 2] {
     [true, false].map(|evenly| {
-        let smaller = maps(head.atrophied(&[("hippocampus", 0.15)], evenly));
+        let smaller = maps(head.atrophied(&[(HIPPOCAMPUS, 0.15)], evenly));
         -percent_change(both_sides_ml(&head.maps, "hippocampus"), both_sides_ml(&smaller, "hippocampus"))
     })
 }

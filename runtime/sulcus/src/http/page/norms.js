@@ -28,6 +28,9 @@ export async function showNorms(section, id, { regions = {}, subject, provenance
   if (section.hidden) return () => {};
   /** @type {Norms} */
   const norms = await json(`${scanUrl(id)}/norms`);
+  // There are no curves for volumes of an older method.
+  section.hidden = Object.keys(norms.regions_ml).length === 0;
+  if (section.hidden) return () => {};
   const structures = [...new Set(scored.map(([name]) => structureOf(name)))];
   const choice = element("select", { ariaLabel: "Region" }, ...structures.map((value) => element("option", { value }, words(value))));
   const charts = element("div", { className: "halves" });
@@ -49,7 +52,7 @@ export async function showNorms(section, id, { regions = {}, subject, provenance
   const [youngest, oldest] = norms.measured_years.map(Math.round);
   const note =
     `The median and 2 SD either side, in healthy people of this head size${subject.sex ? " and sex" : ""}. ` +
-    `The norms rest on ${norms.people} people aged ${youngest} to ${oldest}; the paler part is extrapolated.` +
+    `The level rests on ${norms.people} people aged ${youngest} to ${oldest}; the paler part follows published curves alone.` +
     (subject.age === null ? " The age is unknown, so this volume is drawn as a line." : "");
   fill(
     section,

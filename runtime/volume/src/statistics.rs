@@ -9,6 +9,7 @@ pub struct Line {
 }
 
 impl Line {
+    /// Fits it to pairs of values.
     pub fn through(from: &[f32], to: &[f32]) -> Self {
         let [x, y, xx, xy, yy] = (from.iter().zip(to))
             .map(|(&x, &y)| (f64::from(x), f64::from(y)))
