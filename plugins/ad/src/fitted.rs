@@ -6,8 +6,8 @@ const WEIGHTS: &[(&str, f64)] = &[
 ];
 const SLOPE: f64 = 1.46129;
 const SCALES: [[[Scale; 2]; 2]; 2] = [
-    [[Scale { cut: 0.42102, sd: 0.48823 }, Scale { cut: 1.87606, sd: 0.93055 }], [Scale { cut: 0.42363, sd: 0.49036 }, Scale { cut: 1.88513, sd: 0.93462 }]],
-    [[Scale { cut: 0.72427, sd: 0.54365 }, Scale { cut: 0.99163, sd: 0.72466 }], [Scale { cut: 0.73141, sd: 0.54754 }, Scale { cut: 1.00019, sd: 0.72973 }]],
+    [[Scale { cut: 0.43947, sd: 0.49491 }, Scale { cut: 1.81616, sd: 0.92589 }], [Scale { cut: 0.44438, sd: 0.49890 }, Scale { cut: 1.83106, sd: 0.93327 }]],
+    [[Scale { cut: 0.74647, sd: 0.55660 }, Scale { cut: 0.91767, sd: 0.71889 }], [Scale { cut: 0.75581, sd: 0.56184 }, Scale { cut: 0.92818, sd: 0.72602 }]],
 ];
 const BLEND_YEARS: [f64; 2] = [50.0, 65.0];
 const COVERED_YEARS: [f64; 2] = [60.0, 93.0];

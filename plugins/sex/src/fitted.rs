@@ -1,6 +1,6 @@
 // Written by scripts/remake-models.
-const INTERCEPT: f64 = -181.61247;
-const HEAD_SIZE_WEIGHT: f64 = 25.26276;
+const INTERCEPT: f64 = -224.33673;
+const HEAD_SIZE_WEIGHT: f64 = 31.17340;
 const REGION_WEIGHTS: &[(&str, f64)] = &[
 ];
 const MODEL_WEIGHTS: &[(&str, f64)] = &[

@@ -44,7 +44,13 @@ pub fn blame(quality: &Quality, concern: Concern) -> Concern {
 /// Whether all of the brain is there. `view` is the scan's own grid.
 ///
 /// It asks where the template's brain falls, because the coarse network draws a cut brain as a smaller one.
-pub fn coverage(cranium: &Cranium, location: &Location, view: &Grid, template: &Template, quality: &mut Quality) -> Result<(), Concern> {
+pub fn coverage(
+    cranium: &Cranium,
+    location: &Location,
+    view: &Grid,
+    template: &Template,
+    quality: &mut Quality,
+) -> Result<(), Concern> {
     /// An affine fit places the brain's edge no better than this.
     const SLACK_VOXELS: f32 = 1.5;
     let (warp, grid) = (Warp::new(location.pose), lattice());
@@ -52,7 +58,8 @@ pub fn coverage(cranium: &Cranium, location: &Location, view: &Grid, template: &
     let in_brain = |image: &Image| select(&image.data, &brain.data, |brain| brain > 0.6);
 
     let locator = warp.locator(&grid, view);
-    let within = |(place, count): (f32, usize)| (-0.5 - SLACK_VOXELS..count as f32 - 0.5 + SLACK_VOXELS).contains(&place);
+    let within =
+        |(place, count): (f32, usize)| (-0.5 - SLACK_VOXELS..count as f32 - 0.5 + SLACK_VOXELS).contains(&place);
     let outside = Volume::from_fn(grid, |voxel| f32::from(!locator.of(voxel).into_iter().zip(view.dims).all(within)));
     quality.check(&quality::OUTSIDE, percent(&in_brain(&outside), |outside| outside > 0.0))?;
 
@@ -78,12 +85,18 @@ pub fn skull(cranium: &Cranium, priors: &Priors, quality: &mut Quality) {
 /// Whether the tissues are ordered as in T1, stand out from the noise, and show no contrast agent.
 pub fn signal(intensity: &Intensity, template: &Template, quality: &mut Quality) -> Result<(), Concern> {
     let Intensity { samples, priors, levels: Levels { csf, grey, white }, .. } = intensity;
-    quality.check(&quality::CONTRAST, f64::from(1.0 - grey / white))?;
+    // The network expects T1, and may call whatever is brighter white matter. So the template is asked too.
+    let [usual_grey, usual_white] = [0, 1].map(|tissue| &template.tissues.images[tissue].data);
+    let median_in = |usual: &[f32], least: f32| {
+        let places = (0..samples.len()).filter(|&n| usual[n] > least && priors[n].brain() > 0.8);
+        quantile(&mut places.map(|n| samples[n]).collect::<Vec<_>>(), 0.5)
+    };
+    let ratio = (grey / white).max(median_in(usual_grey, 0.7) / median_in(usual_white, 0.9));
+    quality.check(&quality::CONTRAST, f64::from(1.0 - ratio))?;
     quality.check(&quality::FLUID, f64::from(1.0 - csf / grey))?;
     let noise = spread(&select(samples, priors, |prior| prior.white > 0.98), *white);
     quality.check(&quality::NOISE, f64::from(noise / (white - grey)))?;
     // Where the template has CSF, because the network takes what is bright there for brain or for bone.
-    let [usual_grey, usual_white] = [0, 1].map(|tissue| &template.tissues.images[tissue].data);
     let is_space = |&n: &usize| {
         template.depth.data[n] > 0.8
             && usual_white[n] < 0.1
@@ -94,10 +107,14 @@ pub fn signal(intensity: &Intensity, template: &Template, quality: &mut Quality)
     quality.check(&quality::ENHANCEMENT, percent(&spaces, |value| value > 1.15 * white))
 }
 
-/// Whether the head has an adult's size, and the coarse network is sure of its tissues.
-pub fn cranium(cranium: &Cranium, quality: &mut Quality) -> Result<(), Concern> {
+/// Whether the head has an adult's size.
+pub fn size(cranium: &Cranium, quality: &mut Quality) -> Result<(), Concern> {
     let cavity_ml = cranium.cavity_ml();
-    [quality::SMALL, quality::LARGE].iter().try_for_each(|limit| quality.check(limit, cavity_ml))?;
+    [quality::SMALL, quality::LARGE].iter().try_for_each(|limit| quality.check(limit, cavity_ml))
+}
+
+/// Whether the coarse network is sure of the tissues.
+pub fn tissues(cranium: &Cranium, quality: &mut Quality) -> Result<(), Concern> {
     quality.check(&quality::TISSUE, cranium.confidence())
 }
 

@@ -1,15 +1,18 @@
 //! The main deformation, which matches a scan's tissues to the priors, and the maps that it gives.
 
+use std::ops::Range;
+
+use multiversion::multiversion;
 use nalgebra::{Rotation3, Vector3};
 use rayon::prelude::*;
 use sulcus_anatomy::field::{BRAIN_CENTRE_MM, TYPICAL_SCALE};
 use sulcus_volume::statistics::sum;
-use sulcus_volume::{Affine, Scanner, Template as Space, Volume, spm_grid};
+use sulcus_volume::{Affine, FastAffine, Sampler, Scanner, Template as Space, Volume, spm_grid};
 
 use crate::intensity::Levels;
 use crate::regions::{Label, freesurfer_number};
-use crate::register::Warp;
 use crate::register::affine::{Fit, Landmarks};
+use crate::register::{Locator, Warp};
 use crate::scan::at_resolution;
 use crate::segment::{Tissues, unpack};
 use crate::smooth_field::Smoothness;
@@ -67,28 +70,53 @@ pub struct Normalised {
 
 impl Normalised {
     pub fn new(tissues: &Tissues, labels: &Volume<Label>, warp: &Warp, levels: Levels, template: &Template) -> Self {
-        let grid = spm_grid();
-        let (sampler, locator) = (tissues.sampler(), warp.locator(&grid, &tissues.grid));
-        let numbers: [f32; 256] = std::array::from_fn(|label| freesurfer_number(label as Label).into());
-        let (labels, coarse) = (labels.sampler(), warp.jacobian());
-        let (expansion, to_lattice) = (coarse.sampler(), grid.to_world.then(&lattice().to_world.inverse()).fast());
-
+        let (grid, jacobian) = (spm_grid(), warp.jacobian());
+        let source = Source {
+            locator: warp.locator(&grid, &tissues.grid),
+            tissues: tissues.sampler(),
+            labels: labels.sampler(),
+            numbers: std::array::from_fn(|label| freesurfer_number(label as Label).into()),
+            jacobian: jacobian.sampler(),
+            to_lattice: grid.to_world.then(&lattice().to_world.inverse()).fast(),
+            levels,
+        };
         let mut maps = [(); 6].map(|()| Volume::filled(grid, 0.0));
         let [nx, ny, _] = grid.dims;
         let [a, b, c, d, e, f] = maps.each_mut().map(|map| map.data.par_chunks_mut(nx));
-        (a, b, c, d, e, f).into_par_iter().enumerate().for_each(|(row, (wc1, wc2, wc3, mwc1, t1, number))| {
-            for i in template.spm_spans[row].clone() {
-                let voxel = [i, row % ny, row / ny];
-                let position = locator.of(voxel);
-                let [grey, white, csf, tone] = sampler.unpacked(position, unpack);
-                let jacobian = expansion.clamped(to_lattice.of_voxel(voxel));
-                (wc1[i], wc2[i], wc3[i], mwc1[i]) = (grey, white, csf, grey * jacobian);
-                number[i] = numbers[usize::from(labels.nearest(position))];
-                t1[i] = levels.brightness(tone) * (grey + white + csf).min(1.0);
-            }
+        (a, b, c, d, e, f).into_par_iter().enumerate().for_each(|(row, rows)| {
+            pull_row(&source, template.spm_spans[row].clone(), [row % ny, row / ny], rows.into());
         });
         let [grey, white, csf, mwc1, t1, labels] = maps;
-        let least_jacobian = coarse.data.iter().copied().fold(f32::MAX, f32::min).into();
+        let least_jacobian = jacobian.data.iter().copied().fold(f32::MAX, f32::min).into();
         Self { densities: [grey, white, csf], mwc1, t1, labels, least_jacobian }
+    }
+}
+
+/// What the maps are read from.
+struct Source<'a> {
+    locator: Locator<'a>,
+    tissues: Sampler<'a, [u8; 4]>,
+    labels: Sampler<'a, Label>,
+    /// FreeSurfer's number for each label.
+    numbers: [f32; 256],
+    jacobian: Sampler<'a, f32>,
+    to_lattice: FastAffine,
+    levels: Levels,
+}
+
+/// Fills one row of each map, in the order of [`Normalised`]'s fields.
+#[multiversion(targets = "simd")]
+fn pull_row(source: &Source, span: Range<usize>, row: [usize; 2], maps: [&mut [f32]; 6]) {
+    let [wc1, wc2, wc3, mwc1, t1, labels] = maps;
+    for i in span {
+        let voxel = [i, row[0], row[1]];
+        let position = source.locator.of(voxel);
+        let [grey, white, csf, tone] = source.tissues.unpacked(position, unpack);
+        (wc1[i], wc2[i], wc3[i]) = (grey, white, csf);
+        if grey > 0.0 {
+            mwc1[i] = grey * source.jacobian.clamped(source.to_lattice.of_voxel(voxel));
+        }
+        t1[i] = source.levels.brightness(tone) * (grey + white + csf).min(1.0);
+        labels[i] = source.numbers[usize::from(source.labels.nearest(position))];
     }
 }

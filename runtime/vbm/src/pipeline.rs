@@ -30,8 +30,8 @@ fn measure(
     seen: &mut Option<Seen>,
 ) -> Result<Maps, Concern> {
     let (mut clock, view) = (Clock::start(), t1.grid);
+    inspect::geometry(&view, quality).inspect_err(|_| *seen = Seen::unlocated(&t1))?;
     let scan = standardised(t1);
-    inspect::geometry(&view, quality).inspect_err(|_| *seen = Seen::unlocated(&scan))?;
     let location = networks.locate(&scan);
     inspect::head(&scan, &location, networks, quality).inspect_err(|_| *seen = Seen::unlocated(&scan))?;
     clock.lap("pose");
@@ -40,13 +40,14 @@ fn measure(
     let priors = Priors::new(&cranium);
     *seen = Some(Seen::located(&cranium, &priors));
     inspect::coverage(&cranium, &location, &view, template, quality)?;
+    inspect::size(&cranium, quality)?;
+    inspect::skull(&cranium, &priors, quality);
     let scan = Working::new(scan, &priors);
     clock.lap("cranium");
 
     let intensity = Intensity::estimate(&scan.smooth, &priors, location.pose);
     inspect::signal(&intensity, template, quality)?;
-    inspect::cranium(&cranium, quality)?;
-    inspect::skull(&cranium, &priors, quality);
+    inspect::tissues(&cranium, quality)?;
     let tissues = segment::segment(&scan, &priors, &intensity);
     let volumes_ml = volumes_ml(&tissues, cranium.cavity_ml());
     let Working { sharp, coarse, .. } = { scan };

@@ -18,10 +18,10 @@ use crate::scan::Working;
 const TONE_STEPS: f32 = 100.0;
 // The constants below were set for agreement with SPM12 on three heads.
 /// The tone at which grey matter takes over from CSF where their priors are equal, and how far a certain prior moves it.
-const CSF_EDGE: f32 = 0.6;
+const CSF_EDGE: f32 = 0.615;
 const CSF_SWAY: f32 = 0.2;
 /// The tone at which white matter takes over from grey.
-const WHITE_EDGE: f32 = 1.69;
+const WHITE_EDGE: f32 = 1.675;
 /// The span of tones that are mixtures. It is under 1 so that noise leaves pure tissue pure.
 const MIXTURE_WIDTH: f32 = 0.8;
 /// Anything brighter counts as this.
@@ -36,8 +36,14 @@ pub type Tissues = Volume<[u8; 4]>;
 /// The three fractions and the tone, which is 0 outside the brain.
 #[inline(always)]
 pub fn unpack(voxel: [u8; 4]) -> [f32; 4] {
-    let scale = [1.0 / 255.0, 1.0 / 255.0, 1.0 / 255.0, 1.0 / TONE_STEPS];
-    std::array::from_fn(|channel| f32::from(voxel[channel]) * scale[channel])
+    let [grey, white, csf, tone] = voxel;
+    const FRACTION: f32 = 1.0 / 255.0;
+    [
+        f32::from(grey) * FRACTION,
+        f32::from(white) * FRACTION,
+        f32::from(csf) * FRACTION,
+        f32::from(tone) * (1.0 / TONE_STEPS),
+    ]
 }
 
 pub fn segment(scan: &Working, priors: &Priors, intensity: &Intensity) -> Tissues {

@@ -103,12 +103,11 @@ pub fn run(args: Args) -> Result<()> {
             validate(&network, "made-up", &heads.held_out_maps)?;
             validate(&network, "real", &heads.held_out_labelled)?;
             checkpoint.write(step + 1, &network, &muon)?;
-            let onnx = network.to_checked_onnx(&example(0).input)?;
-            replace(&path.with_extension("onnx"), |unfinished| Ok(std::fs::write(unfinished, onnx)?))?;
             started = Instant::now();
         }
     }
-    Ok(())
+    let onnx = network.to_checked_onnx(&Example::new(role, &heads.maps[0], &mut Random::new(&[])).input)?;
+    replace(&path.with_extension("onnx"), |unfinished| Ok(std::fs::write(unfinished, onnx)?))
 }
 
 /// Cuts the heads down to what a network sees of them, and gives the fine one more degrees of atrophy.

@@ -49,7 +49,7 @@ pub fn guarded() -> Routes {
         ("/api/retry", post(retry)),
         ("/api/rescore", post(rescore)),
         ("/api/export", get(export)),
-        ("/api/atlas", get(async || Json(json!({ "regions": sulcus_vbm::atlas().names })))),
+        ("/api/atlas", get(atlas)),
         ("/api/atlas/labels.nii.gz", get(atlas_labels)),
         ("/dicomweb/studies", post(stow)),
         ("/dicomweb/studies/{study}", post(stow)),
@@ -144,6 +144,12 @@ fn download(name: &str, bytes: Vec<u8>) -> Response {
     };
     let disposition = format!("attachment; filename=\"{name}\"");
     ([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, &disposition)], bytes).into_response()
+}
+
+async fn atlas() -> Json<Value> {
+    let names = &sulcus_vbm::atlas().names;
+    let numbers: Vec<u16> = (1..).map(sulcus_vbm::freesurfer_number).take(names.len()).collect();
+    Json(json!({ "regions": names, "numbers": numbers }))
 }
 
 async fn atlas_labels() -> Answer<Response> {

@@ -4,7 +4,7 @@ pub mod affine;
 pub mod deform;
 mod warp;
 
-pub use warp::Warp;
+pub use warp::{Locator, Warp};
 
 #[cfg(test)]
 mod tests;

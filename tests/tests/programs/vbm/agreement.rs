@@ -28,6 +28,7 @@ fn maps_agree_with_spm_and_keep_their_volume() {
         serde_json::from_str::<Value>(&figures).unwrap()
     });
     let of = |key: &str| median(figures.iter().map(|figures| figures[key].as_f64().unwrap()).collect());
-    assert!(of("c1_dice") >= 0.88 && of("wc1_r") >= 0.92 && of("mwc1_r") >= 0.88, "{figures:?}");
+    assert!(of("c1_dice") >= 0.935 && of("wc1_r") >= 0.935 && of("mwc1_r") >= 0.925, "{figures:?}");
+    assert!(figures[2]["gm_ratio"].as_f64().unwrap() < 1.215, "the old head: {figures:?}");
     assert!((of("gm_ratio") - 1.0).abs() <= 0.1, "{figures:?}");
 }

@@ -102,20 +102,16 @@ impl Head {
         moved.resampled(self.scan.grid)
     }
 
-    /// CSF in place of this share of each structure. With `evenly`, every voxel is thinned alike;
-    /// otherwise whole voxels go, starting with those nearest to CSF.
-    pub fn atrophied(&self, losses: &[([u16; 2], f32)], evenly: bool) -> Volume {
+    /// CSF in place of this share of each structure, starting with the voxels nearest to CSF.
+    pub fn atrophied(&self, losses: &[([u16; 2], f32)]) -> Volume {
         let (csf, mut scan) = (self.level(2, |label| LATERAL_VENTRICLE.contains(&label)), self.scan.clone());
         let exposure = self.tissues[2].blurred([1.5; 3]);
         for &(structure, loss) in losses {
-            let grey = self.labels.map(|label| f32::from(structure.contains(&label)));
-            let mut voxels: Vec<usize> = (0..grey.data.len()).filter(|&index| grey.data[index] > 0.5).collect();
+            let mut voxels: Vec<usize> =
+                (0..scan.data.len()).filter(|&index| structure.contains(&self.labels.data[index])).collect();
             voxels.sort_by(|&a, &b| exposure.data[b].total_cmp(&exposure.data[a]));
-            let mut owed = loss * voxels.iter().map(|&index| grey.data[index]).sum::<f32>();
-            for index in voxels {
-                let share = if evenly { loss } else { f32::from(owed > 0.0) };
-                scan.data[index] += share * (csf - scan.data[index]).min(0.0);
-                owed -= grey.data[index];
+            for &index in &voxels[..(loss * voxels.len() as f32) as usize] {
+                scan.data[index] = scan.data[index].min(csf);
             }
         }
         scan

@@ -84,20 +84,18 @@ fn the_losses_of_alzheimers_disease_carry_most_old_heads_over_the_threshold() {
     let Some(rows) = shared("cohort").as_deref().map(rows) else { return };
     let old: Vec<_> = rows.iter().filter(|row| row.age_years >= 65.0).collect();
     let folder = tempfile::tempdir().unwrap();
-    let forms = ["healthy", "even", "surface"];
+    let forms = ["healthy", "shrunken"];
     let mut table = String::from("file,sex,age\n");
     for (index, row) in old.iter().enumerate() {
         let head = Head::new(nifti::read(&row.path).unwrap());
-        for (form, scan) in
-            forms.iter().zip([head.scan.clone(), head.atrophied(&LOSSES, true), head.atrophied(&LOSSES, false)])
-        {
+        for (form, scan) in forms.iter().zip([head.scan.clone(), head.atrophied(&LOSSES)]) {
             std::fs::create_dir_all(folder.path().join(form)).unwrap();
             nifti::write(&folder.path().join(format!("{form}/{form}{index}.nii.gz")), &scan, Storage::F32).unwrap();
             table += &format!("{form}/{form}{index}.nii.gz,{},{}\n", row.sex, row.age_years);
         }
     }
     std::fs::write(folder.path().join("people.csv"), table).unwrap();
-    let [healthy, even, surface] = forms.map(|form| {
+    let [healthy, shrunken] = forms.map(|form| {
         let out = format!("out-{form}");
         exits(
             0,
@@ -108,9 +106,6 @@ fn the_losses_of_alzheimers_disease_carry_most_old_heads_over_the_threshold() {
             .map(|(_, record)| record["plugins"]["ad"]["score"].as_f64().unwrap());
         scores.filter(|&score| score >= 0.5).count()
     });
-    println!(
-        "of {} scans at 65 or older, over 0.5: {healthy} as they are, {even} with even loss, {surface} with surface loss",
-        old.len()
-    );
-    assert!(2 * even > old.len() && 2 * surface > old.len());
+    println!("of {} scans at 65 or older, over 0.5: {healthy} as they are, {shrunken} with the losses", old.len());
+    assert!(2 * shrunken > old.len());
 }

@@ -44,12 +44,10 @@ fn repeated(head: &Head) -> (f64, f64) {
     difference(&first, &second)
 }
 
-/// The percentage of hippocampus found missing when 15% is taken evenly, and when it is taken from the surface.
-fn measured_loss(head: &Head) -> [f64; 2] {
-    [true, false].map(|evenly| {
-        let smaller = maps(head.atrophied(&[(HIPPOCAMPUS, 0.15)], evenly));
-        -percent_change(both_sides_ml(&head.maps, "hippocampus"), both_sides_ml(&smaller, "hippocampus"))
-    })
+/// The percentage of hippocampus found missing when 15% is taken from its surface.
+fn measured_loss(head: &Head) -> f64 {
+    let smaller = maps(head.atrophied(&[(HIPPOCAMPUS, 0.15)]));
+    -percent_change(both_sides_ml(&head.maps, "hippocampus"), both_sides_ml(&smaller, "hippocampus"))
 }
 
 #[test]
@@ -63,8 +61,8 @@ fn a_head_keeps_its_measures_on_another_scanner_and_shows_its_losses() {
     }
     let (grey, hippocampus) = repeated(&head);
     assert!(grey <= 1.5 && hippocampus <= 2.5, "repeat scans differ by {grey}% and {hippocampus}%");
-    let losses = measured_loss(&head);
-    assert!(losses.iter().all(|&loss| loss >= 10.0), "{losses:?}");
+    let loss = measured_loss(&head);
+    assert!((12.0..18.0).contains(&loss), "{loss}");
 }
 
 #[test]
@@ -139,12 +137,12 @@ fn many_heads_keep_their_measures() {
             let (z, tiv) = shift(&head, alteration);
             figures.extend([(format!("{name}: z"), 0.5, true, z), (format!("{name}: TIV %"), 3.0, true, tiv)]);
         }
-        let ((grey, hippocampus), [even, surface]) = (repeated(&head), measured_loss(&head));
+        let (grey, hippocampus) = repeated(&head);
         figures.extend([
-            ("repeat: grey %".into(), 1.5, true, grey),
-            ("repeat: hippocampus %".into(), 2.5, true, hippocampus),
+            ("repeat: grey %".into(), 1.0, true, grey),
+            ("repeat: hippocampus %".into(), 1.5, true, hippocampus),
+            ("loss %".into(), 12.0, false, measured_loss(&head)),
         ]);
-        figures.extend([("even loss %".into(), 10.0, false, even), ("surface loss %".into(), 10.0, false, surface)]);
         for (index, (name, target, at_most, value)) in figures.into_iter().enumerate() {
             if index == rows.len() {
                 rows.push((name, target, at_most, Vec::new()));

@@ -1,6 +1,6 @@
 // What the viewer can lay over the anatomy. The colours are the report's.
 import { fileUrl, json } from "./api.js";
-import { readMap, voxelAt } from "./nifti.js";
+import { DIMS, readMap, voxelAt } from "./nifti.js";
 
 /**
  * @typedef {[red: number, green: number, blue: number, opacity: number]} Paint
@@ -18,15 +18,25 @@ import { readMap, voxelAt } from "./nifti.js";
 const CLEAR = [0, 0, 0, 0];
 const FULL_Z = 4;
 
-/** @type {Atlas | undefined} */
-let atlas;
-
-export async function readAtlas() {
-  if (!atlas) {
-    const [{ regions }, labels] = await Promise.all([json("api/atlas"), readMap("api/atlas/labels.nii.gz")]);
-    atlas = { regions, labels };
-  }
-  return atlas;
+/**
+ * The regions as they were measured: the scan's own labels where it has them, and otherwise the atlas's.
+ * @param {string} id
+ * @param {string[]} files
+ * @returns {Promise<Atlas>}
+ */
+export async function readAtlas(id, files) {
+  const hasOwn = files.includes("wlabels.nii.gz");
+  /** @type {[{regions: string[], numbers: number[]}, Float32Array]} */
+  const [{ regions, numbers }, stored] = await Promise.all([
+    json("api/atlas"),
+    readMap(hasOwn ? fileUrl(id, "wlabels.nii.gz") : "api/atlas/labels.nii.gz"),
+  ]);
+  if (!hasOwn) return { regions, labels: stored };
+  // A structure on the midline has one number for its two halves. The right ones come first among the regions.
+  const onRight = new Map(numbers.map((number) => [number, numbers.indexOf(number) + 1]));
+  const onLeft = new Map(numbers.map((number, index) => [number, index + 1]));
+  const labels = stored.map((number, index) => (index % DIMS[0] < DIMS[0] / 2 ? onRight : onLeft).get(number) ?? 0);
+  return { regions, labels };
 }
 
 /** Red to yellow above zero and blue to cyan below. @param {number} share From -1 to 1. @returns {Paint} */

@@ -54,7 +54,7 @@ export async function showViewer(section, id, result, files) {
   );
 
   const hasScan = files.includes("wt1.nii.gz");
-  const [anatomy, atlas] = await Promise.all([readMap(fileUrl(id, hasScan ? "wt1.nii.gz" : "wc1.nii.gz")), readAtlas()]);
+  const [anatomy, atlas] = await Promise.all([readMap(fileUrl(id, hasScan ? "wt1.nii.gz" : "wc1.nii.gz")), readAtlas(id, files)]);
   const [black, white] = hasScan ? [0.2, 1.2] : [0, 1.1];
   const offered = layers(id, result, files, atlas);
   /** @type {import("./layers.js").Layer | undefined} */
