@@ -6,8 +6,8 @@ const WEIGHTS: &[(&str, f64)] = &[
 ];
 const SLOPE: f64 = 1.46129;
 const SCALES: [[[Scale; 2]; 2]; 2] = [
-    [[Scale { cut: 0.43947, sd: 0.49491 }, Scale { cut: 1.81616, sd: 0.92589 }], [Scale { cut: 0.44438, sd: 0.49890 }, Scale { cut: 1.83106, sd: 0.93327 }]],
-    [[Scale { cut: 0.74647, sd: 0.55660 }, Scale { cut: 0.91767, sd: 0.71889 }], [Scale { cut: 0.75581, sd: 0.56184 }, Scale { cut: 0.92818, sd: 0.72602 }]],
+    [[Scale { cut: 0.43509, sd: 0.48943 }, Scale { cut: 1.81118, sd: 0.92219 }], [Scale { cut: 0.43980, sd: 0.49331 }, Scale { cut: 1.82549, sd: 0.92936 }]],
+    [[Scale { cut: 0.73723, sd: 0.54979 }, Scale { cut: 0.91081, sd: 0.71481 }], [Scale { cut: 0.74512, sd: 0.55420 }, Scale { cut: 0.91967, sd: 0.72087 }]],
 ];
 const BLEND_YEARS: [f64; 2] = [50.0, 65.0];
 const COVERED_YEARS: [f64; 2] = [60.0, 93.0];

@@ -1,6 +1,6 @@
 // Written by scripts/remake-models.
-const INTERCEPT: f64 = -224.33673;
-const HEAD_SIZE_WEIGHT: f64 = 31.17340;
+const INTERCEPT: f64 = -227.23072;
+const HEAD_SIZE_WEIGHT: f64 = 31.48132;
 const REGION_WEIGHTS: &[(&str, f64)] = &[
 ];
 const MODEL_WEIGHTS: &[(&str, f64)] = &[

@@ -53,6 +53,8 @@ pub fn coverage(
 ) -> Result<(), Concern> {
     /// An affine fit places the brain's edge no better than this.
     const SLACK_VOXELS: f32 = 1.5;
+    /// Even where a coil is weakest, tissue has more than this share of the brain's usual brightness.
+    const BLANK: f32 = 0.07;
     let (warp, grid) = (Warp::new(location.pose), lattice());
     let brain = template.tissues.images[0].zip(&template.tissues.images[1], |grey, white| grey + white);
     let in_brain = |image: &Image| select(&image.data, &brain.data, |brain| brain > 0.6);
@@ -64,7 +66,7 @@ pub fn coverage(
     quality.check(&quality::OUTSIDE, percent(&in_brain(&outside), |outside| outside > 0.0))?;
 
     let mut signal = in_brain(&warp.pull(&cranium.image, grid).blurred([3.0; 3]));
-    let faint = 0.15 * quantile(&mut signal, 0.7);
+    let faint = BLANK * quantile(&mut signal, 0.7);
     quality.check(&quality::BLANK, percent(&signal, |value| value <= faint))
 }
 

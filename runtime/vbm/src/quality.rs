@@ -54,7 +54,7 @@ limits! {
     HEAD: "head_confidence", 0.75, 0.5, "not_a_brain", "The image does not look like a whole head, and may be a phantom or another part of the body", SUPPLY_T1;
     INVERSION: "confidence_gain_if_inverted", 0.19, 0.2, "not_t1", "The contrast is the reverse of T1", SUPPLY_T1;
     TISSUE: "tissue_confidence", 0.7, 0.55, "uncertain_anatomy", "The network is unsure where grey and white matter lie", LOOK;
-    HIPPOCAMPUS: "hippocampus_confidence", 0.7, 0.55, "uncertain_anatomy", "The network is unsure where a hippocampus lies", LOOK;
+    HIPPOCAMPUS: "hippocampus_confidence", 0.7, 0.63, "uncertain_anatomy", "The network is unsure where a hippocampus lies", LOOK;
     OUTSIDE: "outside_view_percent", 1.0, 4.0, "incomplete_coverage", "Part of the brain lies outside the image", SUPPLY_WHOLE;
     BLANK: "blank_percent", 1.5, 3.5, "incomplete_coverage", "Part of the brain is blank", SUPPLY_WHOLE;
     CONTRAST: "grey_white_contrast", 0.09, 0.06, "not_t1", "White matter is not clearly brighter than grey, as it is in T1 and is not in T2, FLAIR, CT or an infant", SUPPLY_T1;

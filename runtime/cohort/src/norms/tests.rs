@@ -68,7 +68,8 @@ fn curves_go_on_straight_to_100_and_answer_only_for_adults() {
 
 #[test]
 fn a_person_counts_once_and_a_young_site_does_not_bend_the_curve() {
-    let mut scans = people(200, [20.0, 82.0], 1.0, "a");
+    // Old enough that the curve is fitted to these people, even once the young site has joined them.
+    let mut scans = people(200, [20.0, 90.0], 1.0, "a");
     let ml = |scans: &[Healthy], age| fitted(scans).expected("region", &at(age)).unwrap().ml;
     let (young, slope) = (ml(&scans, 25.0), ml(&scans, 25.0) / ml(&scans, 70.0));
     scans.extend(vec![scans[3].clone(); 50]);

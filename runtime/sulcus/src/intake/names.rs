@@ -37,7 +37,12 @@ pub fn classify(path: &Path) -> Name {
         let rest = if prefix.ends_with(['c', 't']) { rest.strip_prefix(|c| matches!(c, '1'..='6'))? } else { rest };
         Some(rest.strip_suffix("_Template").unwrap_or(rest))
     });
-    if scans.any(has_maps) || is_dparsf_subject(folder) { Name::Companion } else { Name::Scan(Key::Nifti(path)) }
+    let is_own_labels = ["labels", "wlabels"].contains(&&*stem) && has_maps("");
+    if scans.any(has_maps) || is_own_labels || is_dparsf_subject(folder) {
+        Name::Companion
+    } else {
+        Name::Scan(Key::Nifti(path))
+    }
 }
 
 /// The file itself, or the `.hdr` that goes with an `.img`. DICOM files are called `.img` too.
