@@ -7,12 +7,13 @@ mod oasis;
 mod sex;
 mod sex_models;
 mod shapes;
+mod sites;
 mod voxelwise;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use sulcus_cohort::{Healthy, Norms, Table, results, stats};
 
 use crate::data::{Cohort, Label, Sample};
@@ -63,7 +64,12 @@ pub fn run(args: Args) -> Result<()> {
     let visits = oasis::read(&args.data.join("dementia"))?;
     let unimpaired: Vec<_> = atrophy::unimpaired(&Vec::from_iter(&visits[0])).into_iter().cloned().collect();
     let shapes = shapes::read(&args.data.join("lifespan/centiles.csv"), &unimpaired)?;
-    let norms = Norms::fit(&healthy, &shapes, sulcus_vbm::METHOD_VERSION, NORMS_SOURCE)?;
+    let mut norms = Norms::fit(&healthy, &shapes, sulcus_vbm::METHOD_VERSION, NORMS_SOURCE)?;
+    norms.unsteady = sites::unsteady_regions(&healthy, &norms)?;
+    let is_weighed = |region: &&String| oasis::regions().any(|structure| region.starts_with(structure));
+    if let Some(region) = norms.unsteady.iter().find(is_weighed) {
+        bail!("the AD model needs {region}, which differs too much between sites");
+    }
     std::fs::write(&args.norms, norms.to_json()).with_context(|| format!("cannot write {}", args.norms.display()))?;
     ad::make(&healthy, &shapes, &visits, &args.plugins)?;
     sex::make(&members, &args.work, &args.plugins.join("sex"))

@@ -78,6 +78,7 @@ impl Norms {
             people,
             ages_years,
             adjusted: false,
+            unsteady: BTreeSet::new(),
             shapes: shapes.clone(),
             regions,
         })
@@ -119,6 +120,7 @@ impl Norms {
             source,
             people: sample.people,
             adjusted: true,
+            unsteady: BTreeSet::new(),
             shapes: self.shapes.clone(),
             regions,
             ..*self

@@ -5,7 +5,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -15,7 +15,7 @@ use crate::{Person, Sex};
 pub use fit::Healthy;
 pub use shape::{SHAPE_YEARS, Shape};
 
-/// Format 1 is the same without shapes.
+/// Format 1 is the same without shapes and unsteady regions.
 const FORMAT: u32 = 2;
 /// The ages that norms answer for.
 const ADULT_YEARS: [f64; 2] = [18.0, 100.0];
@@ -75,6 +75,9 @@ pub struct Norms {
     pub ages_years: [f64; 2],
     /// Whether other norms' curves were moved to fit these people, instead of new curves being fitted.
     pub adjusted: bool,
+    /// Regions that get no z-score, because their level differs between scanners. A site's own norms have none.
+    #[serde(default)]
+    pub unsteady: BTreeSet<String>,
     /// What the curves add to.
     #[serde(default)]
     pub shapes: Shapes,
@@ -197,9 +200,12 @@ impl Norms {
         self.regions.keys().map(String::as_str)
     }
 
-    /// What is normal for this person. `None` for an unknown region, or an age outside 18 to 100.
+    /// What is normal for this person. `None` for an unknown or unsteady region, or an age outside 18 to 100.
     pub fn expected(&self, region: &str, person: &Person) -> Option<Expected> {
-        let curves = self.regions.get(region).filter(|_| is_adult(person) && person.tiv_ml > 0.0)?;
+        let curves = self
+            .regions
+            .get(region)
+            .filter(|_| is_adult(person) && person.tiv_ml > 0.0 && !self.unsteady.contains(region))?;
         Some(curves[curve_index(person)].expected(&shape_of(&self.shapes, region), person, self.ages_years))
     }
 

@@ -128,3 +128,12 @@ fn the_built_in_hippocampus_ages_as_published_and_the_thalamus_and_putamen_shrin
         assert!([30.0, 50.0, 70.0, 90.0].map(|age| expected(region, age).ml).is_sorted_by(|a, b| a > b), "{region}");
     }
 }
+
+#[test]
+fn an_unsteady_region_has_no_z_until_a_site_fits_its_own_level() {
+    let mut base = fitted(&people(200, [20.0, 82.0], 1.0, "a"));
+    base.unsteady.insert("region".into());
+    assert_eq!(base.z("region", 4.0, &at(50.0)), None);
+    let site = people(30, [40.0, 70.0], 1.2, "b");
+    assert!(stats::mean(&z(&Norms::refit(&site, &base, 1, "b").unwrap(), &site)).abs() < 0.1);
+}

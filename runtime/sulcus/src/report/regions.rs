@@ -31,7 +31,7 @@ pub fn medial_temporal(record: &Record) -> Markup {
         MEDIAL_TEMPORAL.iter().filter_map(|name| all.iter().find(|row| row.0.starts_with(name))).copied().collect();
     html! {
         @if !chosen.is_empty() {
-            section { h2 { "Medial temporal lobe" } (table(&chosen, true)) }
+            section { h2 { "Medial temporal lobe" } (table(&chosen, true)) (without_z(&chosen)) }
         }
     }
 }
@@ -48,8 +48,19 @@ pub fn all(record: &Record) -> Markup {
                     "about one in twenty is marked by chance alone. The deep structures and ventricles are "
                     "checked against tracings; the parts of the cortex follow an atlas, and are less exact."
                 }
+                (without_z(&rows))
                 .halves { @for half in rows.chunks(rows.len().div_ceil(2)) { (table(half, false)) } }
             }
+        }
+    }
+}
+
+/// Why some regions have a z-score and others do not.
+fn without_z(rows: &[Row]) -> Markup {
+    let any = |has_z: bool| rows.iter().flat_map(|row| row.1).flatten().any(|region| region.z.is_some() == has_z);
+    html! {
+        @if any(true) && any(false) {
+            p.note { "A region has no z-score where its size differs too much between scanners. Norms fitted at this site give it one." }
         }
     }
 }

@@ -54,11 +54,12 @@ fn sites_and_resolutions_agree() {
     println!("{} of {} scored, {flagged} flagged; quality measures range over {ranges:.2?}", scans.len(), rows.len());
     assert!(scans.len() as f64 >= 0.97 * rows.len() as f64);
 
+    assert!(Norms::shipped().unsteady.contains("entorhinal_left"), "it differs between these sites by over 1 SD");
     let mut shifts = Vec::new();
     for (index, first) in scans.iter().enumerate() {
         for second in scans[index + 1..].iter().filter(|second| second.id == first.id) {
             let [a, b] = [first, second].map(|scan| z(Norms::shipped(), &scan.regions_ml, &scan.person));
-            shifts.push((format!("{} at two resolutions", first.id), [0, 1, 2].map(|i| b[i] - a[i])));
+            shifts.push((format!("{} at two resolutions", first.id), [0, 1].map(|i| b[i] - a[i])));
         }
     }
     for site in ["IXI-Guys", "IXI-HH", "Novosibirsk"] {
@@ -67,10 +68,8 @@ fn sites_and_resolutions_agree() {
         // Without IXI-HH too few scans remain for new curves, so they set only the level and the spread.
         let norms = Norms::refit(&others, Norms::shipped(), METHOD_VERSION, "the other sites").unwrap();
         let zs: Vec<_> = own.iter().map(|scan| z(&norms, &scan.regions_ml, &scan.person)).collect();
-        shifts.push((
-            format!("{site} left out"),
-            [0, 1, 2].map(|i| zs.iter().map(|z| z[i]).sum::<f64>() / zs.len() as f64),
-        ));
+        shifts
+            .push((format!("{site} left out"), [0, 1].map(|i| zs.iter().map(|z| z[i]).sum::<f64>() / zs.len() as f64)));
     }
     shifts.iter().for_each(|(name, shift)| println!("{name}: {shift:.2?}"));
     assert!(shifts.iter().flat_map(|(_, shift)| shift).all(|shift| shift.abs() < 0.5));

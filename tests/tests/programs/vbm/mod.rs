@@ -18,7 +18,7 @@ use sulcus_tests::{dicom_set, exits, shared, sulcus};
 use sulcus_vbm::{DEMO_HEAD, Maps, Options, preprocess};
 use sulcus_volume::{Volume, nifti};
 
-const STRUCTURES: [&str; 3] = ["hippocampus", "amygdala", "entorhinal"];
+const STRUCTURES: [&str; 2] = ["hippocampus", "amygdala"];
 
 static DEMO: LazyLock<Head> = LazyLock::new(|| Head::new(nifti::decode(DEMO_HEAD).unwrap()));
 
@@ -47,7 +47,7 @@ fn both_sides_ml(maps: &Maps, structure: &str) -> f64 {
 }
 
 /// Each structure's z, as the mean of its two sides.
-fn z(norms: &sulcus_cohort::Norms, regions_ml: &std::collections::BTreeMap<String, f64>, person: &Person) -> [f64; 3] {
+fn z(norms: &sulcus_cohort::Norms, regions_ml: &std::collections::BTreeMap<String, f64>, person: &Person) -> [f64; 2] {
     STRUCTURES.map(|structure| {
         let side = |side: &str| {
             let region = format!("{structure}_{side}");

@@ -21,7 +21,7 @@ const ALTERATIONS: [(&str, Alteration); 7] = [
     ("no skull", Head::stripped),
 ];
 
-/// The largest change in the three structures' z, and the change in intracranial volume in percent.
+/// The largest change in the two structures' z, and the change in intracranial volume in percent.
 fn shift(head: &Head, alteration: Alteration) -> (f64, f64) {
     let tiv = |maps: &Maps| maps.volumes_ml.tiv.unwrap();
     let person = |maps: &Maps| Person { tiv_ml: tiv(maps), age_years: Some(60.0), sex: None };
